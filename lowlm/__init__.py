@@ -1,15 +1,33 @@
 """Text classifiers and language models for low-resource languages, with honest scores."""
 
 # The one hand-written module. Names load on first use, so that `import lowlm` does not import torch.
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+# fastai triggers this on import, and a user can do nothing about it.
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
+
 if TYPE_CHECKING:
+    from .data.labelled import LabelledTexts as LabelledTexts
+    from .models.model import Model as Model
+    from .models.model import load as load
+    from .recipes.apply import evaluate as evaluate
+    from .recipes.train import train as train
     from .storage.errors import UserError as UserError
+    from .training.classifier import classifier_learner as classifier_learner
+    from .training.schedules import Stage as Stage
 
 _HOMES = {
+    "LabelledTexts": "data.labelled",
+    "Model": "models.model",
+    "Stage": "training.schedules",
+    "classifier_learner": "training.classifier",
+    "evaluate": "recipes.apply",
+    "load": "models.model",
+    "train": "recipes.train",
     "UserError": "storage.errors",
 }
 __all__ = list(_HOMES)

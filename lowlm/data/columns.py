@@ -71,8 +71,9 @@ def find_label_columns(name: str, columns: list[str], rows: Sequence[Row], text:
     named = [i for i in cells if cells[i] and columns[i].casefold() in LABEL_NAMES]
     if len(flags) > 1:  # one of the labels may itself be called "class" or "topic"
         named = [i for i in named if i not in flags or columns[i].casefold() == "label"]
-    choices = named or [i for i in cells if i in flags or _repeats(cells[i])] or [i for i in cells if cells[i]][:1]
-    if not choices or not (named or flags or len(set(cells[choices[0]])) < len(cells[choices[0]])):
+    constant = [i for i in cells if len(set(cells[i])) == 1]  # a single class, if nothing better is there
+    choices = named or [i for i in cells if i in flags or _repeats(cells[i])] or constant
+    if not choices:
         raise UserError(f"{name}: none of the columns {quoted(columns)} holds labels. Name one with --label.")
     if len(choices) == 1 or (not named and choices == flags):
         return choices

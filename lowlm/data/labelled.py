@@ -238,6 +238,11 @@ class LabelledTexts:
 
         return pd.DataFrame({"text": self.texts, "label": joined(self.labels, self.targets)})
 
+    def describe(self) -> str:
+        "What was read, in a sentence."
+        columns = f"texts in {self.layout.text!r}, labels in {quoted(self.layout.label_columns)}"
+        return f"{self.name}: {len(self):,} labelled rows, {self.task}, {len(self.labels):,} labels ({columns})."
+
     def __repr__(self) -> str:
         return f"LabelledTexts({self.name!r}: {len(self):,} rows, {self.task}, labels {quoted(self.labels)})"
 

@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -65,20 +65,25 @@ def _filled(cells: list[str]) -> list[str]:
     return [cell.strip().casefold() for cell in cells if cell.strip()]
 
 
+def _is_data(top: list[Row], row: int) -> bool:
+    "Whether a `row` of `top` is a record: a sentence alone, or several words beside a value that recurs below."
+    cells, words = top[row][1], max(len(cell.split()) for cell in top[row][1])
+    recurs = any(
+        cell.strip() and [cell] == below[i : i + 1] for i, cell in enumerate(cells) for _, below in top[row + 1 :]
+    )
+    return words > 3 if len(_filled(cells)) == 1 else recurs and words > 1
+
+
 def _find_header(top: list[Row], names: Collection[str]) -> tuple[int, bool]:
     "Where the table starts in the `top` rows, and whether that row is a header."
     filled = [_filled(cells) for _, cells in top]
     widths = Counter(len(cells) for cells in filled)
     width = min(max(widths, key=lambda n: (n > 1, widths[n], n)), 3)  # tick columns leave rows part empty
     wide = [i for i, cells in enumerate(filled) if len(cells) >= width]
-    named = (i for i in wide[:10] if any(cell in names for cell in filled[i]))
-    for start in chain(islice(named, 1), wide[:1]):
-        below = [cells for _, cells in top[start + 1 :]]
-        recurs = any(cell.strip() and [cell] == row[i : i + 1] for i, cell in enumerate(top[start][1]) for row in below)
-        prose = max(len(cell.split()) for cell in filled[start]) > 1
-        if not (recurs and prose) and not (len(filled[start]) == 1 and len(filled[start][0].split()) > 3):
-            return start, True
-    return wide[0], False
+    headings = list(takewhile(lambda i: not _is_data(top, i), wide[:10]))
+    named = (i for i in headings if any(cell in names for cell in filled[i]))
+    undated = (i for i in headings if not any(re.search(r"^\d+[ ./-]\w|\d{4}|:$", cell) for cell in filled[i]))
+    return next(chain(named, undated, headings), wide[0]), bool(headings)
 
 # %% ../../nbs/data/tables.ipynb #5034058d
 def _distinct(header: Iterable[Any]) -> list[str]:
@@ -144,7 +149,8 @@ def _workbook(path: Path, sheet: str | None, names: Collection[str]) -> Table:
                 raise unknown("sheet", sheet, book.sheet_names, str(path))
             visible = [meta.name for meta in book.sheets_metadata if meta.visible == SheetVisibleEnum.Visible]
             titles = visible if sheet is None else [sheet]
-            grids = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+            sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
+            grids = {title: found.to_python(skip_empty_area=False) for title, found in sheets.items()}
     except (CalamineError, OSError) as error:
         raise UserError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx or .csv.") from None
     sizes = {title: sum(any(cell != "" for cell in row) for row in grid) for title, grid in grids.items()}

@@ -41,7 +41,7 @@ def _totals(counts: Flags, groups: Fingerprints, draws: int) -> Floats:
     rows, columns = counts.nonzero()
     by_text = sparse.csr_array((np.ones(len(rows)), (columns, group[rows])), (counts.shape[1], len(distinct)))
     rng = np.random.default_rng(0)
-    drawn = [(by_text @ rng.standard_exponential((len(distinct), 100))).T for _ in range(draws // 100)]
+    drawn = [(by_text @ rng.poisson(1, (len(distinct), 100))).T for _ in range(draws // 100)]
     return np.vstack([counts.sum(0), *drawn])
 
 
@@ -60,8 +60,10 @@ def resample(targets: Flags, chosen: Flags, groups: Fingerprints, draws: int = 1
     each = rng.gamma(0.5, size=(2, *hits.shape)) * measured
     spread = rng.gamma(0.5 / present.sum(), size=(2, *hits.shape)) * measured * present
     errors, whole = alarms + misses, spread.sum(2)
+    bare = _share(hits, errors / 2, np.zeros(2))[:, present].mean(1)
+    macro = _share(hits, errors / 2, spread)[:, present].mean(1) + (bare[0] - bare[1:].mean()) * measured[:, 0]
     return {
-        "macro_f1": _share(hits, errors / 2, spread)[:, present].mean(1),
+        "macro_f1": macro.clip(0, 1),
         "micro_f1": _share(hits.sum(1), errors.sum(1) / 2, whole),
         "accuracy": _share(right_rows, wrong_rows, whole),
         "hamming_loss": _share(errors.sum(1), (right_rows + wrong_rows) * targets.shape[1] - errors.sum(1), whole),

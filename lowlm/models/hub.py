@@ -25,22 +25,27 @@ _OTHERS = ("config.json", "*token*.json", "merges.txt", "*.index.json", "lowlm.j
 def _missing(folder: Path) -> str | None:
     "What `folder` lacks to be a model, if anything."
     needs = {"config.json": ["config.json"], "weights": _WEIGHTS, "tokenizer": _VOCABULARIES}
+    for index in folder.glob("model.safetensors.index.json"):  # weights in several files
+        needs |= {shard: [shard] for shard in re.findall(r'"(model-[\w-]+\.safetensors)"', index.read_text("utf-8"))}
     return next((part for part, names in needs.items() if not any(any(folder.glob(name)) for name in names)), None)
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
-    listed = snapshot_download(
-        name, allow_patterns=[*_WEIGHTS, *_VOCABULARIES, *_OTHERS], ignore_patterns="*/*", dry_run=True
-    )
+    with quietly():
+        wanted = [*_WEIGHTS, *_VOCABULARIES, *_OTHERS]
+        listed = snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*", dry_run=True)
     names = [file.filename for file in listed]
     weights = matching(names, _WEIGHTS[0]) or matching(names, _WEIGHTS[1])
     small = [name for name in names if not name.endswith((".safetensors", ".bin"))]
     size = sum(file.file_size or 0 for file in listed if file.will_download and file.filename in weights + small)
     say(f"Downloading {name}: {size / 1e6:,.0f} MB, once.")
-    snapshot_download(name, allow_patterns=small)  # weights come last, so that they mark a finished download
-    return Path(snapshot_download(name, allow_patterns=weights))
+    with quietly():
+        folder = Path(snapshot_download(name, allow_patterns=small))
+    for file in weights:
+        hf_hub_download(name, file, revision=listed[0].commit_hash)
+    return folder
 
 # %% ../../nbs/models/hub.ipynb #bc8817b3
 def fetch_base(base: PathLike) -> Path:

@@ -76,6 +76,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     parts: Annotated[tuple[Literal["ngrams", "quick", "fine-tuned"], ...], _listed, Field(min_length=1)]
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     minutes: Annotated[PositiveFloat | None, _optional]
+    checkpoint_minutes: NonNegativeFloat
     device: str
     precision: Literal["auto", "fp32", "bf16", "fp16"]
     recall: Annotated[dict[str, float], BeforeValidator(recalls)]
@@ -86,6 +87,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     encoder_depths: Annotated[tuple[Share, ...], _listed, Field(min_length=1)]
     epochs: Annotated[PositiveFloat | None, _optional]
     lr: PositiveFloat
+    lr_spread: PositiveFloat
     warmup: Annotated[float, Field(ge=0, lt=1)]
     batch_size: PositiveInt
     weight_decay: NonNegativeFloat

@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['Diverged', 'LossScaling', 'TextLearner', 'base_folder']
 
-# %% ../../nbs/training/learner.ipynb #edcdc94c
+# %% ../../nbs/training/learner.ipynb #7a23f5a1
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +32,7 @@ from ..models.hub import base_name, fetch_base
 from ..models.manifest import read_seen
 from ..storage.errors import UserError
 from ..storage.folders import PathLike
+from .checkpoints import Checkpoint
 from .objective import Objective
 from .optimizer import FusedAdamW
 from .schedules import Rate, Schedule, Stage
@@ -65,12 +68,35 @@ class TextLearner(Learner):
         if model.backbone.hardware.precision == "fp16":
             self.add_cb(LossScaling())
 
-    def fit_stages(self, stages: Sequence[Stage], *, minutes: float | None = None, cbs: Any = ()) -> None:
-        "Train through `stages`, squeezed into `minutes` if they would take longer."
+    def fit_stages(
+        self,
+        stages: Sequence[Stage],
+        *,
+        minutes: float | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_minutes: float = 5,
+        key: str | None = None,
+        cbs: Any = (),
+    ) -> None:
+        """Train through `stages`, squeezed into `minutes` if they would take longer.
+
+        With a `checkpoint` file, the same call resumes. `key` replaces the usual test of whether it is the same call.
+        """
         schedule = Schedule(stages, len(self.dls.train), None if minutes is None else 60 * minutes)
-        cbs = list(cbs) if isinstance(cbs, list | tuple) else [cbs]
+        cbs = [schedule, *(cbs if isinstance(cbs, list | tuple) else [cbs])]
+        if self.opt is None:
+            self.create_opt()
+        if checkpoint is not None:
+            shapes = [
+                (weight.shape, weight.requires_grad or stages[0].groups is not None)
+                for group in self.opt.param_lists
+                for weight in group
+            ]
+            work = repr([self.base, self.seed, self.dls.bs, list(stages), shapes]).encode() + self.seen.tobytes()
+            cbs.append(Checkpoint(checkpoint, key or sha256(work).hexdigest(), checkpoint_minutes))
+            cbs[-1].restore(self, schedule)
         try:
-            self.fit(math.ceil(schedule.total / len(self.dls.train)), cbs=[schedule, *cbs])
+            self.fit(math.ceil(schedule.total / len(self.dls.train)), cbs=cbs)
         finally:
             self.schedule = None
 
@@ -99,7 +125,8 @@ class TextLearner(Learner):
         before, start = self.epochs_done, self.schedule.done // len(self.dls.train) if self.schedule else 0
         self.epochs_done += self.n_epoch
         try:
-            with seeded(self.seed):
+            with seeded(self.seed), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Your generator is empty")  # no validation rows
                 for self.epoch in range(start, self.n_epoch):  # noqa: B020
                     if self.schedule and self.schedule.finished:
                         break

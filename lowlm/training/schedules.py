@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['Rate', 'slanted_triangle', 'group_rates', 'Stage', 'Schedule']
 
-# %% ../../nbs/training/schedules.ipynb #156116f4
+# %% ../../nbs/training/schedules.ipynb #cdbf1943
 import math
+import statistics
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -54,11 +56,10 @@ class Schedule(Callback):
     def __init__(self, stages: Sequence[Stage], batches: int, seconds: float | None = None) -> None:
         self.stages, self.seconds = list(stages), seconds
         self.lengths = [max(1, round(stage.epochs * batches)) for stage in stages]
-        self.total = sum(self.lengths)
         self.done, self.position, self.spent = 0, 0.0, 0.0  # steps taken, place in the schedule, seconds used
 
     def before_fit(self) -> None:
-        self.clock = time.monotonic()
+        self.clock, self.recent = time.monotonic(), deque[float](maxlen=30)
 
     def before_batch(self) -> None:
         step, index = self.position, 0
@@ -74,14 +75,21 @@ class Schedule(Callback):
         self.opt.set_hyper("lr", [rate * height for rate in group_rates(stage.lr, len(groups))])
 
     def after_batch(self) -> None:
-        now = time.monotonic()
-        self.done, self.spent, self.clock = self.done + 1, self.spent + now - self.clock, now
-        self.position += 1
+        now, stride = time.monotonic(), 1.0
+        self.recent.append(now - self.clock)
+        self.done, self.spent, self.clock = self.done + 1, self.spent + self.recent[-1], now
         if self.seconds is not None:
-            left = self.seconds - self.spent  # shared out over the steps that there is still time for
-            stride = (self.total - self.position + 1) / max(1.0, 1 + left / (self.spent / self.done))
-            self.position = self.team.first(self.position - 1 + max(1.0, stride))
+            if len(self.recent) > 3 or self.spent > self.seconds:  # the first steps are slow, and no guide
+                pace = statistics.fmean(list(self.recent)[len(self.recent) > 1 :])
+                steps_left = max(0.0, self.seconds - self.spent) // max(pace, 1e-6)
+                stride = max(1.0, (self.total - self.position) / (steps_left + 1))
+            stride = self.team.first(stride)
+        self.position += stride
+
+    @property
+    def total(self) -> int:
+        return sum(self.lengths)
 
     @property
     def finished(self) -> bool:
-        return self.position >= self.total
+        return self.position >= self.total - 1e-6

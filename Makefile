@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: demo test lint export
+
+# Train on the built-in sample and print some predictions.
+demo: .venv/installed
+	"$(BIN)/lowlm" demo
+
+# Run the examples in the notebooks, then tests/.
+test: .venv/installed
+	"$(BIN)/nbdev-test" --n-workers 0
+	"$(BIN)/pytest" -q
+
+lint: .venv/installed
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+
+# Write lowlm/ from the notebooks.
+export: .venv/installed
+	"$(BIN)/nbdev-clean"
+	"$(BIN)/nbdev-export"
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --editable ".[dev]"
+	echo done > $@

@@ -1,0 +1,201 @@
+"""The classifier's Learner, on tiny networks of each family."""
+
+import math
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from conftest import make_reviews, make_symptoms
+from fastai.callback.core import Callback
+from fastai.learner import Learner
+
+import lowlm
+from lowlm import classifier_learner
+from lowlm.models.hardware import best_precision
+from lowlm.models.tiny import tiny_base
+
+TEXTS = ["warung iki enak", "aku lan omah sing ing dina iki wis rusak karo suwe", "reged"]
+
+
+def learner(base, data=None, **options):
+    return classifier_learner(make_reviews() if data is None else data, base, **{"precision": "fp32"} | options)
+
+
+def snapshot(learn):
+    return [[weight.detach().clone() for weight in group] for group in learn.model.backbone.groups()]
+
+
+def changed(before, learn):
+    return [any(not a.equal(b) for a, b in zip(*pair)) for pair in zip(before, snapshot(learn))]
+
+
+def test_learns_saves_and_reloads_exactly(any_base, tmp_path):
+    learn = learner(any_base)
+    learn.fit_stlr(15, 3e-3)
+    assert isinstance(learn, Learner) and learn.recorder.values[-1][-1] > 0.9
+
+    learn.save_pretrained(tmp_path / "model")
+    answers = learn.predict(TEXTS)
+    assert lowlm.load(tmp_path / "model", precision="fp32").predict(TEXTS).equals(answers)
+    piped = pd.DataFrame(transformers.pipeline("text-classification", str(tmp_path / "model"))(TEXTS))
+    assert list(piped.label) == list(answers.prediction)
+    assert np.allclose(piped.score, answers.confidence, atol=1e-5)
+
+
+def test_freeze_to_changes_only_the_groups_above(any_base):
+    learn = learner(any_base, precision="bf16", wd=0.5)
+    everything = [weight for group in learn.model.backbone.groups() for weight in group]
+    assert len(everything) == len(set(everything)) == len(list(learn.model.network.parameters()))
+    for n in [0, -2, -1, 1]:  # after a full fit too, so that old momentum or decay would show
+        learn.freeze_to(n)
+        before = snapshot(learn)
+        learn.fit_stlr(1, 1e-3)
+        assert changed(before, learn) == [i >= n % 5 for i in range(5)]
+
+
+class Watch(Callback):
+    order = 99
+
+    def before_fit(self):
+        self.rates, self.trained = [], []
+
+    def before_step(self):
+        self.rates.append([hyper["lr"] for hyper in self.opt.hypers])
+        self.trained.append(tuple(any(weight.grad is not None for weight in group) for group in self.opt.param_lists))
+
+
+def test_schedule_matches_howard_and_ruder(bases):
+    learn = learner(bases("bert"))
+    learn.fit_stlr(5, slice(1e-3), cbs=(watch := Watch()))
+    steps, cut_frac, ratio = 30, 0.1, 32
+    cut = math.floor(steps * cut_frac)
+    p = [t / cut if t < cut else 1 - (t - cut) / (cut * (1 / cut_frac - 1)) for t in range(steps)]
+    expected = [[1e-3 / 2.6**depth * (1 + x * (ratio - 1)) / ratio for depth in range(4, -1, -1)] for x in p]
+    assert np.allclose(watch.rates, expected, rtol=1e-9, atol=0)
+
+
+def test_short_schedule_and_last_batch_of_one(bases):
+    learn = learner(bases("bert"), make_reviews(17), valid=0)
+    learn.fit_stlr(1, 1e-3)
+    assert len(learn.recorder.lrs) == 2 and min(learn.recorder.lrs) > 0 and np.isfinite(learn.recorder.losses).all()
+
+
+def test_fit_gradual_unfreezes_from_the_top(bases):
+    learn = learner(bases("bert"))
+    learn.fit_gradual(cbs=(watch := Watch()))
+    assert list(dict.fromkeys(watch.trained)) == [tuple(i >= 5 - n for i in range(5)) for n in range(1, 6)]
+
+
+def test_unused_embeddings_stay_pretrained_and_cost_nothing(bases):
+    learn = learner(bases("bert"))
+    table, used = learn.model.backbone.embeddings.weight, learn.model.working.ids
+    before = table.detach().clone()
+    learn.fit_stlr(1, 1e-2)
+    assert (table != before).any(1).nonzero()[:, 0].tolist() == used.tolist()
+    assert max(len(weight) for weight in learn.opt.param_lists[0]) < len(table) / 5
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.03)])
+@pytest.mark.parametrize("max_tokens", [10_000, 70])
+def test_fast_step_gives_the_plain_gradient(any_base, precision, tolerance, max_tokens):
+    data = make_reviews(12)
+    data.loc[0, "text"] *= 30  # several chunks
+    learn = learner(any_base, data, valid=0, precision=precision)
+    for module in learn.model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 1e-9
+    network, rows = learn.model.network, learn.dls.train_ds
+    rows.targets[:] = 0  # opposite classes would cancel, and leave little but rounding to compare
+    with ExitStack() as stack:
+        stack.callback(learn.model.working.whole[0].requires_grad_().requires_grad_, False)
+        logits = [torch.cat([network(torch.tensor(chunk)[None]).logits for chunk in text]).mean(0) for text in rows.chunks]
+        plain = torch.autograd.grad(learn.loss_func(torch.stack(logits), rows.targets), list(network.parameters()))
+    plain = [g[learn.model.working.ids] if w is learn.model.working.whole[0] else g for w, g in zip(network.parameters(), plain)]
+
+    class Keep(Callback):
+        def before_step(self):
+            swap = {self.model.working.whole[0]: self.model.working.rows[0]}
+            self.found = torch.cat([swap.get(weight, weight).grad.flatten() for weight in network.parameters()])
+
+    learn.model.max_tokens = max_tokens
+    learn.fit_stlr(1, cbs=(keep := Keep()))
+    plain = torch.cat([gradient.flatten() for gradient in plain])
+    assert (keep.found - plain).norm() < tolerance * plain.norm()
+
+
+def test_a_text_gets_the_same_answer_alone_and_in_any_batch(any_base):
+    learn = learner(any_base)
+    learn.fit_stlr(3, 3e-3)
+    texts = [*make_reviews(40, seed=1).text, "enak <|endoftext|> [SEP] </s>", "enak " * 200]
+    together = learn.predict(texts).p_good
+    assert np.allclose(together, [learn.predict(text)[2][1] for text in texts], atol=1e-5)
+    assert np.allclose(together, learn.get_preds(dl=learn.dls.test_dl(texts))[0][:, 1], atol=1e-5)
+
+
+def test_the_end_of_a_long_text_counts(bases):
+    data = make_reviews(80)
+    learn = learner(bases("roberta"), data.assign(text="lan " * 70 + data.text))
+    assert min(map(len, learn.dls.train_ds.chunks)) > 1
+    learn.fit_stlr(25, 3e-3)
+    assert learn.recorder.values[-1][-1] > 0.85
+
+
+def test_fastai_methods_work(bases, tmp_path):
+    learn = learner(bases("bert"), path=tmp_path)
+    before = snapshot(learn)
+    assert learn.lr_find(num_it=30, show_plot=False).valley > 0
+    assert not any(changed(before, learn))
+    learn.fit_one_cycle(1, slice(1e-4, 1e-3))
+    probabilities, targets, losses = learn.get_preds(with_loss=True)
+    assert targets.tolist() == learn.dls.data[1].targets.argmax(1).tolist() and losses.shape == targets.shape
+    assert np.allclose(probabilities, learn.predict(learn.dls.data[1].texts)[["p_bad", "p_good"]], atol=1e-5)
+    assert len(learn.show_batch(4)) == len(learn.show_results(max_n=4)) == 4
+
+
+def test_several_labels(bases, tmp_path):
+    learn = learner(bases("bert"), make_symptoms())
+    learn.fit_stlr(20, 5e-3)
+    learn.save_pretrained(tmp_path / "model", test=make_symptoms(60, seed=1))
+    model = lowlm.load(tmp_path / "model")
+    assert list(model.predict(["aku panas lan watuk ing omah iki wis", "aku ing omah iki wis ana"]).prediction) == ["cough|fever", ""]
+    assert model.metrics["scores"]["model"]["macro_f1"]["value"] > 0.9
+
+
+def test_same_seed_same_model_and_the_global_seed_is_left_alone(bases):
+    state, answers = torch.get_rng_state(), []
+    for seed in [0, 0, 1]:
+        learn = learner(bases("bert"), seed=seed)
+        learn.fit_stlr(1, 1e-3)
+        answers.append(learn.predict(TEXTS))
+    assert answers[0].equals(answers[1]) and not answers[0].equals(answers[2])
+    assert torch.get_rng_state().equal(state)
+
+
+def test_running_out_of_memory_falls_back_to_pieces(tmp_path):
+    base = tiny_base(tmp_path, hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    roomy, cramped = learner(base), learner(base)
+
+    def small_device(module, inputs):
+        if module.training and inputs[0].numel() > 60:
+            raise torch.OutOfMemoryError
+
+    cramped.model.register_forward_pre_hook(small_device)
+    for learn in (roomy, cramped):
+        learn.fit_stlr(1, 1e-3)
+    assert cramped.model.max_tokens < 120
+    assert np.allclose(roomy.predict(TEXTS).p_good, cramped.predict(TEXTS).p_good, atol=1e-4)
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((6, 0), "fp32"), ((7, 5), "fp16"), ((9, 0), "bf16")])
+def test_precision_follows_the_gpu(monkeypatch, capability, precision):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert best_precision(torch.device("cuda")) == precision
+
+
+def test_a_cpu_without_bf16_instructions_gets_fp32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    assert best_precision(torch.device("cpu")) == "fp32"
