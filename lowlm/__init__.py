@@ -11,6 +11,9 @@ __version__ = "0.1.0"
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
 if TYPE_CHECKING:
+    from .data.corpus import Corpus as Corpus
+    from .data.sources import Source as Source
+    from .vocab.tokenizers import train_tokenizer as train_tokenizer
     from .data.labelled import LabelledTexts as LabelledTexts
     from .models.model import Model as Model
     from .models.model import load as load
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
     from .training.schedules import Stage as Stage
 
 _HOMES = {
+    "Corpus": "data.corpus",
+    "Source": "data.sources",
+    "train_tokenizer": "vocab.tokenizers",
     "LabelledTexts": "data.labelled",
     "Model": "models.model",
     "Stage": "training.schedules",

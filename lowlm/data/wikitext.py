@@ -146,7 +146,7 @@ def _paragraphs(text: str) -> Iterator[str]:
 # %% ../../nbs/data/wikitext.ipynb #51e86377
 _ASIDE = re.compile(r" ?[(（][^()（）]*+[)）]")
 _MARKUP = re.compile(rf"{_HOLE}|\[\[|\]\]|[{{}}|]|</?[A-Za-z]|/>|-->|://|''|==|&#?\w+;")
-_ABBREVIATION = regex.compile(r"(?r)(?:\b\p{Lu}\p{Ll}{0,3}|\b\p{L}|\b\p{Ll}{2}|\.\p{L}{1,3}|\.\.)\.\s*$")
+_ABBREVIATION = regex.compile(r"(?r)(?:\b\p{Lu}\p{Ll}{0,3}|\b\p{L}|(?<!\d )\b\p{Ll}{2}|\.\p{L}{1,3}|\.\.)\.\s*$")
 _FINISHED = regex.compile(rf"(?r){SENTENCE_END}\s*$")
 _LEADS_ON = tuple(":,;–—-：，")
 
