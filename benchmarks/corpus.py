@@ -52,7 +52,10 @@ def strip_code_loop(path: Path) -> list[str]:
 
 def dump(data: Path, scratch: Path) -> None:
     path = data / "wikipedia/enwiki-pages-articles.xml.bz2"
-    in_process = {"lowlm, dump to text": lambda: list(read_texts(path)), "mwparserfromhell": lambda: strip_code_loop(path)}
+    in_process = {
+        "lowlm, dump to text": lambda: list(read_texts(path)),
+        "mwparserfromhell": lambda: strip_code_loop(path),
+    }
     for name, convert in in_process.items():
         start = time.perf_counter()
         articles = len(convert())

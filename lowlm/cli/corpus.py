@@ -36,7 +36,7 @@ def add_corpus_command(commands: Any) -> None:
     add("--like", metavar="SAMPLE", help="drop documents that are unlike this sample of the language")
     add("--split", nargs=3, type=float, default=[98, 1, 1], metavar=("TRAIN", "VALID", "TEST"), help="default: 98 1 1")
     add("--seed", type=int, default=0, help="for the split")
-    add("--similarity", type=float, default=0.6, help="from which documents are near-duplicates (default: 0.6)")
+    add("--similarity", type=float, default=0.55, help="from which documents are near-duplicates (default: 0.55)")
     add("--stubs", type=int, default=5, metavar="N", help="documents to keep of each bot-written pattern (default: 5)")
     add("--keep-similar", action="store_true", help="remove only exact repeats")
     add("--wikitext", action="store_true", help="also export the WikiText layout, to DIR/wikitext")

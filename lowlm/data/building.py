@@ -84,7 +84,8 @@ class Build:
         if stubs is not None:
             self._drop("stubs", surplus_stubs(self._signatures("patterns"), self.kept, self.records["size"], stubs))
         if similarity is not None:
-            self._drop("near-duplicates", near_duplicates(self._signatures("copies"), self.kept, similarity))
+            copies = near_duplicates(self._signatures("copies"), self.kept, self.records["size"], similarity)
+            self._drop("near-duplicates", copies)
 
     def _splits(self, shares: Shares, seed: int) -> np.ndarray:
         "Each spooled document's split, or -1. Those from a built corpus keep theirs, unless that leaves one empty."

@@ -9,6 +9,7 @@ __all__ = ['SENTENCE_END', 'clean', 'sentences', 'passages']
 import html
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 import regex
 
@@ -49,7 +50,7 @@ _BOUNDARY = regex.compile(rf"{SENTENCE_END}(?:\s+|(?<=[。！？።།។။꧉]
 def sentences(text: str) -> list[str]:
     "`text` cut after every sentence and line. Joined together, the pieces are `text` again."
     cuts = [0, *(boundary.end() for boundary in _BOUNDARY.finditer(text)), len(text)]
-    return [text[start:end] for start, end in zip(cuts, cuts[1:]) if end > start]
+    return [text[start:end] for start, end in pairwise(cuts) if end > start]
 
 # %% ../../nbs/data/cleaning.ipynb #2d156e51
 def passages(text: str, size: int) -> Iterator[str]:

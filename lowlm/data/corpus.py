@@ -70,7 +70,7 @@ class Corpus:
         like: Any = None,
         seed: int = 0,
         shares: tuple[float, ...] = DEFAULT_SHARES,
-        similarity: float | None = 0.6,
+        similarity: float | None = 0.55,
         stubs: int | None = 5,
         encoding: str = "utf-8",
         out: PathLike | None = None,
@@ -176,11 +176,9 @@ def _built(source: Any) -> Corpus | None:
     if isinstance(data := source.data if isinstance(source, Source) else source, Corpus):
         return data
     path = _path(source)
-    return (
-        Corpus(path)
-        if path and os.path.isdir(path) and (path / "corpus.json").is_file() and any(path.glob("*.jsonl"))
-        else None
-    )  # noqa: PTH112
+    if path is None or not os.path.isfile(path / "corpus.json"):  # noqa: PTH113
+        return None
+    return Corpus(path) if any((path / f"{split}.jsonl").exists() for split in SPLITS) else None
 
 
 def _inherited(corpus: Corpus, given: Source) -> Iterator[Reading]:

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Signatures', 'Places', 'BINS', 'SHINGLE', 'signatures', 'near_duplicates', 'pattern_signatures', 'surplus_stubs']
 
-# %% ../../nbs/data/similar.ipynb #3fc85f78
+# %% ../../nbs/data/similar.ipynb #a33c3055
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ from .shingles import END, Codes, character_class, codes, owners, shingles, skel
 # %% ../../nbs/data/similar.ipynb #bd0f0e62
 Signatures = NDArray[np.uint8]  # (texts, BINS)
 Places = NDArray[np.intp]
-BINS, SHINGLE = 128, 6
+BINS, SHINGLE = 128, 5
 _EMPTY = np.iinfo(np.uint32).max
 
 
@@ -58,14 +59,16 @@ def _families(signed: Signatures, among: Places, needed: NDArray[np.float64]) ->
     return parent
 
 
-def near_duplicates(signed: Signatures, among: Places, similarity: float = 0.6) -> Places:
+def near_duplicates(signed: Signatures, among: Places, sizes: NDArray[np.int64], similarity: float) -> Places:
     "The rows `among` those `signed` that have at least this `similarity` to an earlier one."
-    return among[_families(signed, among, np.full(len(among), similarity)) != np.arange(len(among))]
+    # Any two books in one language share many shingles, so more is asked of texts over 5,000 characters in size.
+    needed = similarity + (1 - similarity) * np.clip(np.log10(sizes[among] / 5000) / 3, 0, 0.8)
+    return among[_families(signed, among, needed) != np.arange(len(among))]
 
 # %% ../../nbs/data/similar.ipynb #3b146175
 def pattern_signatures(texts: Sequence[str]) -> Signatures:
     "The MinHash of each of `texts` without its numbers and names, unless little else is there."
-    points = codes(texts)
+    points = codes(re.sub(r"https?://\S+", "", text) for text in texts)  # links to one site are no pattern
     letter, owner = character_class(r"[\p{L}\p{M}]").take(points), owners(points)
     starts = np.flatnonzero(np.diff(letter, prepend=not letter[0]))
     named = np.repeat(character_class(r"\p{Lu}").take(points[starts]), np.diff(starts, append=len(points)))

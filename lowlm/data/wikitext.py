@@ -21,14 +21,10 @@ _HOLE, _UNKNOWN = "\x01", "\x02"
 MAX_NESTING = 40
 
 # %% ../../nbs/data/wikitext.ipynb #cad26146
-_BLOCKS = (
-    "gallery|imagemap|timeline|table|references|pre|score|graph|mapframe|inputbox|categorytree|poem|ul|ol|dl|h[1-6]"
-)
+_BLOCKS = "gallery|imagemap|timeline|table|references|pre|score|graph|mapframe|inputbox|categorytree|poem|ul|ol|dl"
 _OPAQUE = {"ref|includeonly|indicator|templatedata|style|script": "", _BLOCKS: "\n\n"}
-_OPAQUE |= {"math|chem|ce|hiero|source|syntaxhighlight|maplink": _HOLE, "nowiki": ""}
-_LEAVES = {
-    tag: left for tags, left in _OPAQUE.items() for tag in tags.replace("h[1-6]", "h1|h2|h3|h4|h5|h6").split("|")
-}
+_OPAQUE |= {"math|chem|ce|hiero|source|syntaxhighlight|maplink": _HOLE, "h1|h2|h3|h4|h5|h6": "\n\n", "nowiki": ""}
+_LEAVES = {tag: left for tags, left in _OPAQUE.items() for tag in tags.split("|")}
 _OPENING = re.compile(rf"<({'|'.join(_LEAVES)})(?=[\s/>])([^<>]*+)>", re.I | re.A)
 _CLOSING = {tag: re.compile(rf"</{tag}\s*>", re.I) for tag in _LEAVES}
 
