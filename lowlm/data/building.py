@@ -60,10 +60,7 @@ class Build:
             self._show(filtered.source, step, text)
 
     def _show(self, source: int, step: str, text: str) -> None:
-        exclusion = self.filters.exclusion  # the steps before it have seen evaluation texts
-        if self._shown[source, step] < EXAMPLES and not (
-            exclusion and step in ("not articles", "cleaning") and exclusion(text) != text
-        ):
+        if self._shown[source, step] < EXAMPLES:
             self._shown[source, step] += 1
             self.examples.append({"source": self.filters.names[source], "filter": step, "text": text[:200]})
 

@@ -8,6 +8,7 @@ __all__ = ['MAX_DOCUMENT', 'EXAMPLES', 'RECORD', 'json_line', 'raw_text', 'Filte
 # %% ../../nbs/data/filters.ipynb #63848554
 import json
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -65,8 +66,9 @@ class Filters:
         def step(name: str, after: list[str]) -> list[str]:
             counts[name] = sum(map(bool, after)), sum(map(len, after))
             lost = [f"{d.title} {old}".strip() for d, old, new in zip(documents, texts, after) if old and not new]
-            if name != "excluded":  # an evaluation text must not come back as an example
-                dropped.extend((name, text[:200]) for text in list(filter(None, lost))[:EXAMPLES])
+            # An evaluation text must not come back as an example.
+            shown = (text for text in lost if text and (not self.exclusion or self.exclusion(text) == text))
+            dropped.extend((name, text[:200]) for text in islice(shown, 0 if name == "excluded" else EXAMPLES))
             return after
 
         contents = [document.content for document in documents]
