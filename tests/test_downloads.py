@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from lowlm import Corpus, UserError
-from lowlm.data.catalogue import CATALOGUE, public_file
+from lowlm.data.catalogue import CATALOGUE, public_file, public_text
 from lowlm.data.wikipedia import download_wikipedia
 
 PAGE = b"<page><title>Kali</title><ns>0</ns><revision><text>Banyu [[mili]].</text></revision></page>"
@@ -95,3 +95,12 @@ def test_the_catalogue_prefers_a_local_folder(server, tmp_path, monkeypatch):
     path.touch()
     monkeypatch.setenv("LOWLM_DATA", str(tmp_path))
     assert public_file("nusax", "toba_batak", "test") == path
+
+
+def test_raw_text_is_gathered_with_its_licence(server):
+    for task in ("emot", "paragraph", "topic"):
+        for split in ("train", "valid", "test"):
+            address = f"/{CATALOGUE['topics'].commit}/data/nusa_alinea-{task}-bug-{split}.csv"
+            server.files[address] = f"id,text,label\n1,{task},x\n".encode()
+    source = public_text("buginese")
+    assert source.data == ["emot", "paragraph", "topic"] and source.licence == "Apache-2.0"
