@@ -60,6 +60,8 @@ def dump(data: Path, scratch: Path) -> None:
         start = time.perf_counter()
         articles = len(convert())
         print(f"{name}: {time.perf_counter() - start:.2f} s, {articles} articles")
+    code = "import sys; from lowlm.data.corpus import read_texts; print(*map(ascii, read_texts(sys.argv[1])))"
+    print(f"lowlm, dump to text as a command: {watched('-c', code, path)[0]:.2f} s")
     print(f"lowlm, whole build as a command: {built(path)[0]:.2f} s")
     seconds, _ = watched("-m", "wikiextractor.WikiExtractor", "-q", "--no-templates", "-o", scratch / "peer", path)
     print(f"wikiextractor as a command: {seconds:.2f} s")

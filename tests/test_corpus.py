@@ -17,7 +17,7 @@ import pytest
 
 from lowlm import Corpus, Source, UserError
 from lowlm.cli.corpus import add_corpus_command
-from lowlm.data import unpacking
+from lowlm.data import filters, unpacking
 from lowlm.data.benchmark_layout import export_wikitext
 from lowlm.data.holdout import SPLITS
 from lowlm.data.shingles import skeletons
@@ -152,6 +152,7 @@ def test_books_and_stories_with_one_footer_are_distinct():
     ("pattern", "letters"),
     [
         ("Ang {0} usa ka lungsod sa {1}. Adunay {2} ka molupyo.", "abdeghiklmnoprstu"),
+        ("{0} iku désa ing {1}, Jawa Tengah.", "abdeghiklmnoprstu"),
         ("{0} ไทยเป็นหมู่บ้านแห่งหนึ่งในจังหวัดทางภาคเหนือของประเทศ มีประชากรทั้งหมด {2} คน", "กขคงจชดตนบปมยรลวสห"),
     ],
 )
@@ -245,3 +246,17 @@ def test_wikitext_layout_replaces_words_rare_in_training(tmp_path):
         for name in ["train.raw", "test.raw", "test.tokens"]
     )
     assert closed == [word if train.count(word) >= 3 else "<unk>" for word in raw] and "." in closed
+
+
+def test_a_huge_document_is_cut_between_sentences(monkeypatch):
+    monkeypatch.setattr(filters, "MAX_DOCUMENT", 4000)
+    parts = everything(Corpus.read([" ".join(LINES)]))
+    assert sorted(" ".join(parts).split()) == sorted(WORDS)
+    assert all(len(part) < 2000 and part[-1] in '.!?"' for part in parts)
+
+
+def test_file_names_are_not_taken_for_texts():
+    names = [str(shipped("data/raw.txt"))]
+    for sources, exclude in [(names, []), (LINES, names)]:
+        with pytest.raises(UserError, match="name files"):
+            Corpus.read(sources, exclude=exclude)

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from .filters import EXAMPLES, RECORD, Filtered, Filters, json_line, raw_text
+from .filters import EXAMPLES, RECORD, Filtered, Filters, json_line, work
 from .holdout import CUT, SPLITS, Shares, assign, cut
 from .similar import BINS, Places, Signatures, near_duplicates, surplus_stubs
 from .sources import Reading
-from .workers import batches, in_parallel
+from .workers import in_parallel
 from ..storage.errors import UserError, quoted
 from ..storage.progress import progress
 
@@ -37,10 +37,9 @@ class Build:
 
     def read(self, readings: list[Reading], workers: int | None = None) -> None:
         "Clean the documents of `readings`, and spool them."
-        work = ((i, b) for i, r in enumerate(readings) for b in batches(r, lambda d: len(raw_text(d)) + 100, 250_000))
         with ExitStack() as stack, progress(None, "Reading", unit=" documents") as bar:
             files = {part: stack.enter_context((self.spool / part).open("wb")) for part in _SPOOLED}
-            for filtered in in_parallel(self.filters, work, workers):
+            for filtered in in_parallel(self.filters, work(readings), workers):
                 for part, file in files.items():
                     file.write(filtered.lines if part == "lines" else getattr(filtered, part).tobytes())
                 self._note(filtered)

@@ -192,6 +192,12 @@ def _inherited(corpus: Corpus, given: Source) -> Iterator[Reading]:
             yield Reading(Source(documents(entry["name"]), name=entry["name"], **about), earlier=entry)
 
 
+def _refuse_file_names(texts: Any) -> None:
+    "A list of strings is a list of texts, so one of file names would be read without a word from those files."
+    if isinstance(texts, list | tuple) and texts and all(os.path.exists(str(text)) for text in texts):  # noqa: PTH110
+        raise UserError(f"{quoted(texts)} name files, where texts were expected. Pass each as a source or a Path.")
+
+
 def _located(source: Source) -> Source:
     "`source` with a name and, if it is a Wikipedia, downloaded."
     if isinstance(source.data, str) and source.data.startswith("wikipedia:"):
@@ -199,6 +205,7 @@ def _located(source: Source) -> Source:
         known = {"domain": "encyclopedia", "origin": url, "licence": WIKIPEDIA_LICENCE, "name": dump.name}
         return replace(source, data=dump, **{key: getattr(source, key) or value for key, value in known.items()})  # type: ignore[arg-type]
     if (path := _path(source)) is None:
+        _refuse_file_names(source.data)
         return replace(source, name=source.name or "texts")
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a long text given by mistake
         raise UserError(
@@ -225,7 +232,11 @@ def _readings(sources: Iterable[Any], encoding: str) -> list[Reading]:
 def read_texts(source: Any, encoding: str = "utf-8") -> Iterator[str]:
     "The texts of any one `source` as they are, unfiltered."
     documents = (document for reading in _readings([source], encoding) for document in reading)
-    return (d.content if isinstance(d.content, str) else prose(d.content.wikitext, d.content.hidden) for d in documents)
+    for content, *_ in documents:
+        if isinstance(content, str):
+            yield content
+        elif content.is_article:
+            yield prose(content.wikitext, content.hidden)
 
 
 def _evaluation_texts(exclude: Any, encoding: str) -> tuple[list[str], list[Any]]:
@@ -233,6 +244,8 @@ def _evaluation_texts(exclude: Any, encoding: str) -> tuple[list[str], list[Any]
     one_source = _path(exclude) is not None or hasattr(exclude, "itertuples") or hasattr(exclude, "features")
     items = [Source(exclude) if isinstance(exclude, str) else exclude] if one_source else list(exclude)
     texts, files = [item for item in items if isinstance(item, str)], [i for i in items if not isinstance(i, str)]
+    _refuse_file_names(texts)
+    files = [file for file in files if file is not None and not isinstance(file, float)]  # empty cells
     for text in (text for file in files for text in read_texts(file, encoding)):
         texts += {text.strip(), *filter(str.strip, text.splitlines())}
     return texts, files

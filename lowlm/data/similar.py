@@ -73,7 +73,8 @@ def pattern_signatures(texts: Sequence[str]) -> Signatures:
     starts = np.flatnonzero(np.diff(letter, prepend=not letter[0]))
     named = np.repeat(character_class(r"\p{Lu}").take(points[starts]), np.diff(starts, append=len(points)))
     plain = letter & ~named
-    sparse = np.bincount(owner[plain], minlength=len(texts)) < 15
+    letters, words = (np.bincount(at, minlength=len(texts)) for at in (owner[plain], owner[starts[plain[starts]]]))
+    sparse = (letters < 8) | ((letters < 15) & (words < 3))
     return _minhash(points[plain | (points == END) | (sparse[owner] & (points > ord(" ")))])
 
 
