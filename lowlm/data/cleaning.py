@@ -21,12 +21,14 @@ from .workers import batches
 _NOISE = re.compile("[\0-\b\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
 _HTML_BREAK = re.compile(r"<(?:br ?/?|/?(?:p|div|li|ul|ol|h[1-6])(?: [^<>=]*=[^<>]*)?)>", re.I)
 _HTML_STYLE = re.compile(r"</?(?:a|b|i|u|em|strong|span|img)(?: [^<>=]*=[^<>]*)?>", re.I)
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ENTITY = re.compile(r"&#?\w{1,30};")
 _LETTER = regex.compile(r"\p{L}")
 
 
 def clean(text: str) -> str:
     "`text` in composed form, a paragraph to a line, without control characters, stray HTML or garbled lines."
+    text = _TERMINAL_COLOUR.sub("", text)
     if "<" in text:
         text = _HTML_STYLE.sub("", _HTML_BREAK.sub("\n", text))
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)

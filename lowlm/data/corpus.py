@@ -258,7 +258,7 @@ def _entry(reading: Reading, counts: dict[str, Any]) -> dict[str, Any]:
         say(f"{source.name}: skipped {quoted(reading.skipped)}, which lowlm cannot read as text.")
     found = {"format": ", ".join(sorted(reading.formats)), "skipped files": len(reading.skipped), "read": sizes[0][1]}
     about = {"name": source.name} | {key: getattr(source, key) or "unknown" for key in _ABOUT}
-    earlier = reading.earlier or found | {"steps": []}
+    earlier: dict[str, Any] = reading.earlier or found | {"steps": []}
     return about | {key: earlier[key] for key in found} | {"kept": sizes[-1][1], "steps": earlier["steps"] + steps}
 
 

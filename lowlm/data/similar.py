@@ -63,7 +63,7 @@ def near_duplicates(signed: Signatures, among: Places, sizes: NDArray[np.int64],
     "The rows `among` those `signed` that have at least this `similarity` to an earlier one."
     # Any two books in one language share many shingles, so more is asked of texts over 5,000 characters in size.
     needed = similarity + (1 - similarity) * np.clip(np.log10(sizes[among] / 5000) / 3, 0, 0.8)
-    return among[_families(signed, among, needed) != np.arange(len(among))]
+    return among[np.flatnonzero(_families(signed, among, needed) != np.arange(len(among)))]
 
 # %% ../../nbs/data/similar.ipynb #3b146175
 def pattern_signatures(texts: Sequence[str]) -> Signatures:

@@ -37,6 +37,7 @@ def _untrained(kind: Kind, cased: bool, prefix_space: bool) -> Any:
     prefix = [normalizers.Prepend(" ")] if kind == "bpe" and prefix_space else []
     tokenizer.normalizer = normalizers.Sequence([*steps, *spaces, *prefix])
     words: list[Any]
+    decoder: Any
     if kind == "bpe":
         bytewise = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         words, decoder = [_isolating(rf" ?(?:{_WORD}|[^\s\p{{L}}\p{{N}}]{{1,64}})"), bytewise], decoders.ByteLevel()
