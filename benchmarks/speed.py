@@ -17,7 +17,7 @@ from transformers import AutoTokenizer, Trainer, TrainingArguments
 
 import lowlm
 from lowlm.models.hardware import Hardware
-from lowlm.recipes.finetune import release_memory
+from lowlm.storage.memory import release_memory
 
 
 def time_learner(learn, epochs):

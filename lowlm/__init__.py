@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from .models.model import Model as Model
     from .models.model import load as load
     from .recipes.apply import evaluate as evaluate
+    from .recipes.pretrain import pretrain as pretrain
     from .recipes.train import train as train
     from .storage.errors import UserError as UserError
     from .training.classifier import classifier_learner as classifier_learner
+    from .training.language_model import lm_learner as lm_learner
     from .training.schedules import Stage as Stage
 
 _HOMES = {
@@ -32,6 +34,8 @@ _HOMES = {
     "Stage": "training.schedules",
     "classifier_learner": "training.classifier",
     "evaluate": "recipes.apply",
+    "lm_learner": "training.language_model",
+    "pretrain": "recipes.pretrain",
     "load": "models.model",
     "train": "recipes.train",
     "UserError": "storage.errors",

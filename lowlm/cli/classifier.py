@@ -29,7 +29,9 @@ def _train(args: Namespace) -> None:
     from lowlm.storage.folders import free_name
 
     out = Path(args.out or free_name(f"{Path(args.labelled).stem or 'my'}-model"))
-    _train_and_print(args.labelled, out, valid=args.valid, test=args.test, **reading(args), **training(args))
+    _train_and_print(
+        args.labelled, out, valid=args.valid, test=args.test, corpus=args.corpus, **reading(args), **training(args)
+    )
 
 
 def _demo(args: Namespace) -> None:
@@ -80,11 +82,14 @@ def add_classifier_commands(commands: Any) -> None:
         parser.set_defaults(run=run)
         return parser
 
-    presets = "ngrams, quick or standard"
+    presets = "ngrams, quick, standard or gradual-transfer"
     train = command("train", _train, "Train a classifier, and report how good it is.")
     train.add_argument("labelled", metavar="LABELLED", help="a table of texts and labels, or a folder per class")
     train.add_argument("--valid", metavar="FILE", help="labelled rows to choose on")
     train.add_argument("--test", metavar="FILE", help="labelled rows to score on")
+    train.add_argument(
+        "--corpus", metavar="SOURCE", nargs="+", help="raw text in the same language, to learn from first"
+    )
     train.add_argument("--recall", metavar="[LABEL=]R", help="the share of a label's cases to find, such as fever=0.9")
     add_training(train, "standard", presets)
     add_reading(train)

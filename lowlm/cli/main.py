@@ -14,6 +14,8 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .classifier import add_classifier_commands
+from .corpus import add_corpus_command
+from .pretrain import add_pretrain_command
 from ..storage.errors import UserError
 
 # %% ../../nbs/cli/main.ipynb #0af61127
@@ -23,7 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     add_classifier_commands(commands)
+    add_corpus_command(commands)
+    add_pretrain_command(commands)
     args = parser.parse_args(argv)
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process speaks for all
+        sys.stdout = io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:

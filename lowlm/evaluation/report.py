@@ -5,42 +5,21 @@
 # %% auto #0
 __all__ = ['documented']
 
-# %% ../../nbs/evaluation/report.ipynb #e540b9bf
+# %% ../../nbs/evaluation/report.ipynb #8d700b2e
 import json
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
 from .assess import Assessment
 from .card import model_card
+from .page import render
 from .plots import Curve
 from .summary import score_rows, verdict
 from ..models.model import Model
 
-# %% ../../nbs/evaluation/report.ipynb #b2269692
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 54rem; margin: 2rem auto; padding: 0 1rem }
-h1 { margin-bottom: 0; overflow-wrap: anywhere } h2 { margin: 2.2rem 0 .3rem } p { margin: .4rem 0 }
-.quiet, small { color: #586170 } small { white-space: nowrap }
-.verdict { background: #eef4fb; border-left: 4px solid #2563a8; padding: .6rem 1rem; margin: 1.2rem 0 }
-.wide { overflow-x: auto } table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { padding: .35rem .6rem; text-align: start; border-bottom: 1px solid #e1e5ea; vertical-align: top }
-tbody th { font-weight: 400 } .scores tbody tr:first-child > * { font-weight: 600 }
-.text { overflow-wrap: anywhere; min-width: 14rem }
-.axis { position: relative; min-width: 8rem; height: 1.5rem; background: linear-gradient(#cfd5dd 0 0) 0 50% / 100% 1px no-repeat }
-.axis i, .axis b { position: absolute; top: 50%; transform: translateY(-50%); border-radius: 5px }
-.axis i { height: 8px; background: #9dbde0 } .axis b { width: 3px; height: 16px; background: #17447a }
-.matrices { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem } .matrix { width: auto; font-size: .9rem }
-.matrix td, .matrix thead th { text-align: center; min-width: 2.2rem } .matrix td { border: 2px solid white }
-.matrix th { border: 0; font-weight: 400 } caption { font-weight: 600; text-align: start; padding-left: .6rem }
-img { max-width: 100% } pre { white-space: pre-wrap } details { margin-top: 2rem }
-"""
-
-# %% ../../nbs/evaluation/report.ipynb #4ff4fd77
-_PAGE = """<!doctype html>
+# %% ../../nbs/evaluation/report.ipynb #e556d1c3
+_BODY = """
 {%- macro score(s) %}{{ "%.1f" % (100 * s.value) }} <small>{{ "%.1f–%.1f" % (100 * s.low, 100 * s.high) }}</small>{% endmacro %}
 {%- macro matrix(counts, names, title="") %}
 <div class="wide"><table class="matrix">{% if title %}<caption dir="auto">{{ title }}</caption>{% endif %}
@@ -50,10 +29,6 @@ _PAGE = """<!doctype html>
 <td style="background: rgba({{ '70, 140, 215' if loop.index0 == i else '230, 120, 50' }}, {{ '%.2f' % (0.7 * n / total) }})">{{ n }}</td>
 {%- endfor %}</tr>{% endfor %}</table></div>
 {%- endmacro %}
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<title>Classifier report: {{ train.name }}</title><style>{{ style | safe }}</style></head><body>
-<h1>Classifier report: {{ train.name }}</h1>
 <p class="quiet">{{ "{:,}".format(train.rows) }} labelled rows · {{ train.task }} · {{ model.labels | length }} labels</p>
 <div class="verdict">{% for sentence in verdict %}<p>{{ sentence }}</p>{% endfor %}</div>
 {% if rows %}
@@ -89,19 +64,11 @@ this label it finds. <b>F1</b> combines the two.</p>
 <td dir="auto">{{ m.prediction or "(none)" }}</td><td>{{ "%.0f%%" % (100 * m.confidence) }}</td></tr>{% endfor %}</table></div>
 {% else %}<p>There were none.</p>{% endif %}
 {% endif %}
-{% if curves %}<h2>Training</h2>
-<p>Loss measures how wrong the network is. Both lines should fall. A validation line that climbs again means that the network has
-begun to learn its texts by heart.</p>
-{% for title, picture in curves %}<img alt="Loss curve: {{ title }}" src="data:image/svg+xml;base64,{{ picture }}">{% endfor %}{% endif %}
 <h2>The data, and what was odd</h2>
 <p>The texts came from the column “{{ train.text_column }}”, and the labels from “{{ train.label_columns | join("”, “") }}”:
 {% for label, n in train.labels.items() %}<bdi>{{ label }}</bdi> ({{ n }}){{ "." if loop.last else "," }} {% endfor %}</p>
 {% if metrics.notes %}<ul>{% for note in metrics.notes %}<li>{{ note }}</li>{% endfor %}</ul>
 {% else %}<p>There were no repeats, empty rows or rare labels.</p>{% endif %}
-<details><summary>Settings</summary><pre>blend = {{ metrics.weights }}
-{% for key, value in model.record.settings.items() %}{{ key }} = {{ value }}
-{% endfor %}</pre></details>
-</body></html>
 """
 
 # %% ../../nbs/evaluation/report.ipynb #65a3e7e0
@@ -111,19 +78,17 @@ def documented(
     "`model` with its scores, report and card. `method` tells the reader where the scored rows came from."
     metrics: dict[str, Any] = assessment.metrics() | {"method": method} if assessment else {}
     metrics |= {"weights": {part.name: part.weight for part in model.parts}, "notes": list(dict.fromkeys(notes))}
-    report = (
-        Environment(autoescape=True, undefined=StrictUndefined)
-        .from_string(_PAGE)
-        .render(
-            style=_STYLE,
-            model=model,
-            metrics=metrics,
-            train=model.record["data"]["train"],
-            verdict=verdict(metrics),
-            rows=score_rows(metrics) if assessment else [],
-            mistakes=assessment.mistakes() if assessment else [],
-            curves=[(curve.title, b64encode(curve.svg()).decode()) for curve in curves if curve.train],
-        )
+    report = render(
+        _BODY,
+        f"Classifier report: {model.record['data']['train']['name']}",
+        curves,
+        {"blend": metrics["weights"]} | model.record["settings"],
+        model=model,
+        metrics=metrics,
+        train=model.record["data"]["train"],
+        verdict=verdict(metrics),
+        rows=score_rows(metrics) if assessment else [],
+        mistakes=assessment.mistakes() if assessment else [],
     )
     scores = json.dumps(metrics, indent=1, ensure_ascii=False)
     return replace(

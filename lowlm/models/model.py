@@ -139,7 +139,7 @@ class Model:
                 {int(i): cut for i, cut in found["thresholds"].items()},
                 read_seen(folder),
                 Layout(multi_label=multi_label, **found["columns"]),
-                {key: found[key] for key in ("settings", "data") if key in found},
+                {key: found[key] for key in ("settings", "data", "corpus") if key in found},
                 {name: (folder / name).read_text(encoding="utf-8") for name in _PAGES if (folder / name).exists()},
             )
         except UserError:

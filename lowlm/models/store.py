@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
+from ..storage.memory import release_memory
+
 if TYPE_CHECKING:
     from lowlm.models.backbone import Backbone
 
@@ -70,6 +72,7 @@ class Store:
 
     def put_network(self, name: str, backbone: "Backbone") -> str | None:
         "Save `backbone`, and return the name of its differences from the first network, unless it is that one."
+        release_memory()  # saving reads the whole table, most of which has never been touched
         if self._first is None:
             self._first = backbone
             backbone.save(self.folder)

@@ -8,6 +8,7 @@ __all__ = ['Run']
 # %% ../../nbs/recipes/run.ipynb #9610be37
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from ..evaluation.plots import Curve
 from ..models.hub import base_name
 from .budget import Budget
 from ..storage.checkpoint_folder import checkpoint_folder
-from ..storage.folders import new_folder
+from ..storage.folders import PathLike, new_folder
 from ..storage.progress import say
 from ..storage.settings import Settings
 
@@ -31,10 +32,10 @@ if TYPE_CHECKING:
 # %% ../../nbs/recipes/run.ipynb #8c2f4329
 @dataclass
 class Run(ExitStack):
-    "One command's work towards the folder `out`. What it has claimed is given up when it is closed."
+    "One command's work towards a `destination` folder. What it has claimed is given up when it is closed."
 
     settings: Settings
-    out: Path | None
+    destination: PathLike | None
     force: bool = False
     inputs: Sequence[Any] = ()  # what the run reads, and so must not replace
     notes: list[str] = field(default_factory=list)
@@ -44,25 +45,28 @@ class Run(ExitStack):
         super().__init__()
         self.budget, self.key, self.checkpoints = Budget(self.settings.minutes), "", None
         self.leads = os.environ.get("RANK", "0") == "0"  # under torchrun, only the first process writes
-        self.out = Path(self.out).expanduser().resolve() if self.out is not None and self.leads else None
+        self.alone = os.environ.get("WORLD_SIZE", "1") == "1"
+        self.out = (
+            Path(self.destination).expanduser().resolve() if self.destination is not None and self.leads else None
+        )
 
     def scratch(self) -> Path:
         "A folder that lasts as long as the run."
         return Path(self.enter_context(TemporaryDirectory(prefix="lowlm-", ignore_cleanup_errors=True)))
 
     @contextmanager
-    def writing(self, out: Path) -> Iterator[Path]:
-        "A draft that becomes the folder `out`."
+    def writing(self, out: Path | None) -> Iterator[Path]:
+        "A draft that becomes the folder `out`, or a scratch folder."
         paths = [source for source in [*self.inputs, self.settings.base] if isinstance(source, str | os.PathLike)]
-        with new_folder(out, force=self.force, inputs=paths) as draft:
+        with new_folder(out or self.scratch() / "out", force=self.force, inputs=paths) as draft:
             yield draft
 
     def recorded_settings(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json") | {"base": base_name(self.settings.base)}
 
-    def identity(self, data: Iterable[Any]) -> str:
+    def identity(self, data: Iterable[Any], without: Sequence[str] = ()) -> str:
         "A name for these settings on `data`. The same work on another device has the same name."
-        free = ("device", "precision", "checkpoint_minutes")
+        free = ("device", "precision", "checkpoint_minutes", *without)
         settings = {key: value for key, value in self.recorded_settings().items() if key not in free}
         return sha256(json.dumps([settings, *data], sort_keys=True).encode()).hexdigest()
 
@@ -82,14 +86,14 @@ class Run(ExitStack):
         "Train `learn` within the budget, resumably and behind one progress bar."
         from lowlm.training.bar import Bar
 
-        name = "-".join(filter(str.isalpha, title.lower().replace(",", "").replace("-", " ").split()))
+        name = re.sub(r"\W+", "-", title.lower()).strip("-")
         # A process that keeps no checkpoints still needs a name, to be sent those of the first.
         file = (self.checkpoints or self.scratch()) / f"{name}.safetensors"
         with learn.no_bar(), learn.no_logging():
             learn.fit_stages(
                 stages,
                 minutes=self.budget.allot(title),
-                checkpoint=file if self.checkpoints or learn.team.size > 1 else None,
+                checkpoint=file if self.checkpoints or not self.alone else None,
                 checkpoint_minutes=self.settings.checkpoint_minutes,
                 key=self.key,
                 cbs=[Bar(title)] * self.leads,

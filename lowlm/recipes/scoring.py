@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.labelled import LabelledTexts
+from ..data.seen import is_seen
 from ..data.splits import folds, held_out
 from ..data.text import Fingerprints
 from ..evaluation.assess import Assessment, assess
@@ -37,9 +38,10 @@ def plan_trials(
     if test:
         pairs = [(data, test)]
     else:
+        known = is_seen(data.texts, seen)
         one = [held_out(data.targets, data.groups, settings.holdout, settings.seed)]
         parts = one if network else folds(data.targets, data.groups, settings.folds, settings.seed, enough=5000)
-        pairs = [(data.take(~out), data.take(out).without(seen)) for out in parts]
+        pairs = [(data.take(~out), data.take(out & ~known)) for out in parts]
         pairs = [pair for pair in pairs if pair[1]] or [(data, data.take(np.zeros(len(data), bool)))]
     if network and not valid:
         return [Trial(*rest.split(settings.holdout, seed=settings.seed), scored) for rest, scored in pairs]
@@ -62,7 +64,7 @@ def method(trials: list[Trial], data: LabelledTexts, test: LabelledTexts | None)
 
 # %% ../../nbs/recipes/scoring.ipynb #d31ae3a0
 def fit_and_score(
-    fitter: Fitter, trials: list[Trial], valid: LabelledTexts, *, tested: bool
+    fitter: Fitter, trials: list[Trial], valid: LabelledTexts, *, tested: bool, kept: bool = True
 ) -> tuple[Model, Assessment | None]:
     "The model of all the data, and its score. If `tested`, the one trial scores rows from outside the data."
     answers = []
@@ -70,7 +72,7 @@ def fit_and_score(
         model = fitter.fit(trial.fit, trial.choose)
         if trial.score and not tested:
             answers.append(assess(model, trial.score))
-    if len(trials[-1].fit) < len(fitter.data):
+    if (kept or tested) and len(trials[-1].fit) < len(fitter.data):  # a model that is only a rival needs no refit
         network = any(part.name == "fine-tuned" for part in model.parts)
         model = fitter.refit(model, valid) if network else fitter.fit(fitter.data, valid, network=False)
     if tested:

@@ -7,51 +7,71 @@ __all__ = ['train']
 
 # %% ../../nbs/recipes/train.ipynb #3fc85f78
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..data.labelled import LabelledTexts
-from ..data.roles import for_choosing, for_scoring
+from ..data.roles import Roles
+from ..data.text import fingerprints
+from ..evaluation.assess import Assessment
 from ..evaluation.report import documented
+from ..models.decisions import recall_targets
 from ..models.hub import fetch_base
 from ..models.manifest import read_seen
 from ..models.model import Model
-from .fitting import Fitter
+from .fitting import Collapsed, Fitter
+from .raw_text import Adaptation
 from .run import Run
 from .scoring import fit_and_score, method, plan_trials
 from ..storage.folders import PathLike
 from ..storage.progress import say
 from ..storage.settings import Settings
 
-# %% ../../nbs/recipes/train.ipynb #cfb24688
-def _train(run: Run, data: LabelledTexts, given_valid: LabelledTexts | None, test: LabelledTexts | None) -> Model:
-    settings, notes = run.settings, data.notes()
-    fitter = Fitter(run, settings.base, data)
-    valid = for_choosing(given_valid, data, notes) if given_valid else data.without(data.groups)
-    record = {role: rows.summary() for role, rows in [("train", data), ("valid", given_valid), ("test", test)] if rows}
-    seen = np.concatenate([data.groups, (given_valid or data).groups])
-    if test:  # once now, to refuse a useless test file before a download
-        for_scoring(test, data.labels, data.multi_label, seen, [])
-    inherited = seen[:0] if settings.parts == ("ngrams",) else read_seen(fetch_base(settings.base))
-    seen = np.concatenate([seen, inherited])
-    test = test and for_scoring(test, data.labels, data.multi_label, seen, notes)
-    if not test and (known := np.isin(data.groups, inherited).sum()):
-        notes.append(f"Rows that the base model has seen, which cannot be scored: {known:,}.")
-    run.note(notes)
-    trials = plan_trials(settings, data, valid, test, inherited)
-    if settings.parts != ("ngrams",):
+# %% ../../nbs/recipes/train.ipynb #bad623b9
+def _fitters(run: Run, data: LabelledTexts, adaptation: Adaptation | None) -> list[Fitter]:
+    "The fitter of the saved model, after a rival without the corpus if there is one."
+    settings = run.settings
+    always, ever = settings.task_tuning == "always", settings.task_tuning != "never"
+    if adaptation is None:
+        return [Fitter(run, settings.base, data, always)]
+    return [
+        Fitter(run, settings.base, data, always, ", without the corpus"),
+        Fitter(run, adaptation.folder, data, ever),
+    ]
+
+
+def _fit(run: Run, rows: Roles, adaptation: Adaptation | None) -> tuple[Model, Assessment | None, str]:
+    "The model, its score, and how that was reached."
+    trials, tested = plan_trials(run.settings, rows.train, rows.valid, rows.test, rows.inherited), bool(rows.test)
+    fitters, rival = _fitters(run, rows.train, adaptation), None
+    if run.settings.parts != ("ngrams",):
         from lowlm.recipes.planning import plan_time
 
-        if "fine-tuned" in settings.parts:
-            run.resumable([summary["sha256"] for summary in record.values()])
-        plan_time(fitter, trials)
-    model, assessment = fit_and_score(fitter, trials, valid, tested=bool(test))
+        if adaptation or "fine-tuned" in run.settings.parts:
+            run.resumable([summary["sha256"] for summary in rows.summaries.values()] + [adaptation and adaptation.key])
+        corpus = adaptation.corpus if adaptation and not adaptation.done else None
+        plan_time(fitters[0], fitters, trials[0], corpus, tested=tested)
+    if adaptation:
+        with suppress(Collapsed):
+            rival = fit_and_score(fitters.pop(0), trials, rows.valid, tested=tested, kept=False)[1]
+        run.curves.clear()
+        adaptation.base()
+    model, assessment = fit_and_score(fitters[0], trials, rows.valid, tested=tested)
+    if assessment and rival:
+        assessment.chosen["without-corpus"] = rival.chosen["model"]
+    seen = [rows.seen, read_seen(adaptation.folder) if adaptation else rows.seen[:0]]
+    seen.append(fingerprints(rows.train.unlabelled * fitters[0].tune_task))
     parts = [part for part in model.parts if part.weight or part.name == "ngrams"]
-    model = replace(model, parts=parts, seen=seen, record={"settings": run.recorded_settings(), "data": record})
-    return documented(model, assessment, method(trials, data, test), run.notes, run.curves)
+    record = {"settings": run.recorded_settings(), "data": rows.summaries}
+    record |= {"corpus": adaptation.corpus.ledger} if adaptation else {}
+    return (
+        replace(model, parts=parts, seen=np.concatenate(seen), record=record),
+        assessment,
+        method(trials, rows.train, rows.test),
+    )
 
 
 def train(
@@ -59,6 +79,7 @@ def train(
     *,
     valid: Any = None,
     test: Any = None,
+    corpus: Any = None,
     base: PathLike | None = None,
     out: PathLike | None = None,
     preset: str = "standard",
@@ -74,22 +95,31 @@ def train(
     """Train a classifier on `labelled`, score it honestly, and save it in `out` if that is given.
 
     `labelled`, `valid` and `test` are anything that `LabelledTexts.read` takes, and `text`, `label`, `multi_label`,
-    `sheet` and `encoding` are its options. `valid` chooses, and `test` scores. `settings` is a file of your own, and
+    `sheet` and `encoding` are its options. `valid` chooses, and `test` scores. `corpus` is raw text to
+    learn from first: a source that `Corpus.read` takes, or a list of them. `settings` is a file of your own, and
     other `values` set single keys of settings.ini, such as `seed=1`, `minutes=10` or `recall=0.9`.
     """
     resolved = Settings.resolve(preset, settings, base=base, **values)
-    with Run(resolved, out, force, [labelled, valid, test, settings]) as run:
+    sources = [] if corpus is None else list(corpus) if isinstance(corpus, list | tuple) else [corpus]
+    with Run(resolved, out, force, [labelled, valid, test, settings, *sources]) as run:
         with run.writing(run.out) if run.out else nullcontext() as draft:
             data = LabelledTexts.read(
                 labelled, text=text, label=label, multi_label=multi_label, sheet=sheet, encoding=encoding
             )
             data.check_trainable()
+            recall_targets(resolved.recall, data)
             say(f"Read {data.describe()}")
-            others = (
-                None if source is None else LabelledTexts.read(source, encoding=encoding, like=data.layout)
-                for source in (valid, test)
-            )
-            model = _train(run, data, *others)
+            others = [
+                None if file is None else LabelledTexts.read(file, encoding=encoding, like=data.layout)
+                for file in (valid, test)
+            ]
+            rows = Roles.assign(data, *others)
+            texts = [text for each in (data, *others) if each for text in each.texts]
+            adaptation = Adaptation(run, sources, texts, encoding) if sources else None
+            if resolved.parts != ("ngrams",):  # last, because it may download
+                rows = Roles.assign(data, *others, inherited=read_seen(fetch_base(resolved.base)))
+            run.note(rows.notes)
+            model = documented(*_fit(run, rows, adaptation), run.notes, run.curves)
             if draft:
                 model.write(draft)
         return model

@@ -23,7 +23,7 @@ class Batches(DataLoader):
     "Batches from a dataset that has `lengths` and makes a whole `batch` at once."
 
     def __init__(self, dataset: Any, *, seed: int = 0, **options: Any) -> None:
-        super().__init__(dataset, **options)
+        super().__init__(dataset, **options | {"indexed": True})
         self.seed, self.epoch = seed, 0
 
     def new(self, dataset: Any = None, cls: Any = None, **options: Any) -> Self:
@@ -32,7 +32,7 @@ class Batches(DataLoader):
 
     def get_idxs(self) -> list[int]:
         "The rows of this epoch, batch after batch. Only the last batch can be short."
-        lengths, rng = self.dataset.lengths, np.random.default_rng([self.seed, self.epoch])
+        lengths, rng = self.dataset.lengths[: self.n], np.random.default_rng([self.seed, self.epoch])
         if not self.shuffle:
             return list(np.argsort(-lengths, kind="stable").tolist())
         order = np.argsort(-lengths * rng.uniform(0.9, 1.1, len(lengths)))

@@ -116,6 +116,8 @@ class TextLearner(Learner):
     def curve(self, title: str) -> Curve:
         "The losses of the latest fit, for a report."
         recorder = self.recorder
+        if not hasattr(recorder, "losses"):
+            return Curve(title, [], [])
         valid = [(step, row[1]) for step, row in zip(recorder.iters, recorder.values) if row[1] is not None]
         return Curve(title, [float(loss) for loss in recorder.losses], valid)
 

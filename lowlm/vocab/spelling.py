@@ -16,7 +16,7 @@ _BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}
 
 
 def is_byte_level(tokenizer: Any) -> bool:
-    return "ByteLevel" in repr(tokenizer.backend_tokenizer.pre_tokenizer)
+    return "ByteLevel" in repr(tokenizer.backend_tokenizer.decoder)
 
 
 def spellings(tokenizer: Any) -> dict[int, Spelling]:
