@@ -40,13 +40,17 @@ def time_trainer(network, rows, collator, epochs, **options):
 def fine_tune(args):
     data = lowlm.LabelledTexts.read(args.file)
     tokenizer = AutoTokenizer.from_pretrained(args.base)
-    rows = [{**tokenizer(text, truncation=True), "label": y} for text, y in zip(data.texts, data.targets.argmax(1).tolist())]
+    rows = [
+        {**tokenizer(text, truncation=True), "label": y} for text, y in zip(data.texts, data.targets.argmax(1).tolist())
+    ]
 
     def ours(bs):
         return time_learner(lowlm.classifier_learner(data, args.base, valid=0, bs=bs), args.epochs)
 
     def theirs(**options):
-        network = transformers.AutoModelForSequenceClassification.from_pretrained(args.base, num_labels=len(data.labels))
+        network = transformers.AutoModelForSequenceClassification.from_pretrained(
+            args.base, num_labels=len(data.labels)
+        )
         return time_trainer(network, rows, transformers.DataCollatorWithPadding(tokenizer), args.epochs, **options)
 
     return len(data) * args.epochs, "texts", ours, theirs
@@ -56,7 +60,9 @@ def masked(args):
     corpus = lowlm.Corpus.read(args.file)
     tokenizer = AutoTokenizer.from_pretrained(args.base)
     ids = tokenizer(" ".join(islice(corpus.texts("train"), args.blocks * 10)), add_special_tokens=False)["input_ids"]
-    blocks = [[tokenizer.cls_token_id, *ids[i * 126 : (i + 1) * 126], tokenizer.sep_token_id] for i in range(args.blocks)]
+    blocks = [
+        [tokenizer.cls_token_id, *ids[i * 126 : (i + 1) * 126], tokenizer.sep_token_id] for i in range(args.blocks)
+    ]
 
     def ours(bs):  # the working vocabulary is that of the whole corpus, as in a real run
         learn = lowlm.lm_learner(corpus, args.base, bs=bs, mask_share=0.15)
@@ -83,10 +89,16 @@ def main():
     transformers.logging.set_verbosity_error()
     amount, unit, ours, theirs = {"fine-tune": fine_tune, "masked": masked}[args.job](args)
     hardware, bs = Hardware.find(), 16 if args.job == "fine-tune" else 8
-    tuned = {"bf16": hardware.precision == "bf16", "fp16": hardware.precision == "fp16", "use_cpu": hardware.device.type == "cpu"}
+    tuned = {
+        "bf16": hardware.precision == "bf16",
+        "fp16": hardware.precision == "fp16",
+        "use_cpu": hardware.device.type == "cpu",
+    }
     tuned |= {"per_device_train_batch_size": bs, "train_sampling_strategy": "group_by_length"}
     contenders = {"lowlm": lambda: ours(bs)} | ({"lowlm at Trainer's batch of 8": lambda: ours(8)} if bs != 8 else {})
-    contenders |= {"Trainer, defaults": theirs} | ({} if args.skip_tuned else {"Trainer, tuned": lambda: theirs(**tuned)})
+    contenders |= {"Trainer, defaults": theirs} | (
+        {} if args.skip_tuned else {"Trainer, tuned": lambda: theirs(**tuned)}
+    )
     seconds = {}
     for name, contender in contenders.items():
         seconds[name] = contender()

@@ -12,9 +12,8 @@ warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
 if TYPE_CHECKING:
     from .data.corpus import Corpus as Corpus
-    from .data.sources import Source as Source
-    from .vocab.tokenizers import train_tokenizer as train_tokenizer
     from .data.labelled import LabelledTexts as LabelledTexts
+    from .data.sources import Source as Source
     from .models.model import Model as Model
     from .models.model import load as load
     from .recipes.apply import evaluate as evaluate
@@ -24,21 +23,22 @@ if TYPE_CHECKING:
     from .training.classifier import classifier_learner as classifier_learner
     from .training.language_model import lm_learner as lm_learner
     from .training.schedules import Stage as Stage
+    from .vocab.tokenizers import train_tokenizer as train_tokenizer
 
 _HOMES = {
     "Corpus": "data.corpus",
-    "Source": "data.sources",
-    "train_tokenizer": "vocab.tokenizers",
     "LabelledTexts": "data.labelled",
     "Model": "models.model",
+    "Source": "data.sources",
     "Stage": "training.schedules",
+    "UserError": "storage.errors",
     "classifier_learner": "training.classifier",
     "evaluate": "recipes.apply",
     "lm_learner": "training.language_model",
-    "pretrain": "recipes.pretrain",
     "load": "models.model",
+    "pretrain": "recipes.pretrain",
     "train": "recipes.train",
-    "UserError": "storage.errors",
+    "train_tokenizer": "vocab.tokenizers",
 }
 __all__ = list(_HOMES)
 

@@ -28,7 +28,12 @@ def test_train_predict_evaluate(cli, reviews, tmp_path):
     rows = csv_rows(cli("predict", tmp_path / "m", tmp_path / "new.csv")[1])
     assert list(rows[0]) == ["text", "label", "id", "prediction", "confidence", "p_bad", "p_good"]
     assert [(row["id"], row["prediction"]) for row in rows] == list(zip(new.id, new.label))
-    assert json.loads(cli("evaluate", tmp_path / "m", tmp_path / "new.csv", "--json")[1])["scores"]["model"]["accuracy"]["value"] == 1
+    assert (
+        json.loads(cli("evaluate", tmp_path / "m", tmp_path / "new.csv", "--json")[1])["scores"]["model"]["accuracy"][
+            "value"
+        ]
+        == 1
+    )
 
 
 def test_demo_twice_keeps_both_results(cli, tmp_path, monkeypatch):
@@ -48,7 +53,9 @@ main(["predict", {str(model)!r}, "-"])
 assert "torch" not in sys.modules
 """
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    done = subprocess.run([sys.executable, "-c", script], input="так, rusak\r\n\r\nenak".encode(), capture_output=True, env=environment)
+    done = subprocess.run(
+        [sys.executable, "-c", script], input="так, rusak\r\n\r\nenak".encode(), capture_output=True, env=environment
+    )
     assert done.returncode == 0, done.stderr
     rows = csv_rows(done.stdout.decode().partition("---")[2].lstrip())
     assert [(row["text"], row["prediction"]) for row in rows] == [("так, rusak", "-1"), ("", ""), ("enak", "'=good")]
@@ -58,6 +65,13 @@ def test_prediction_imports_no_fastai(bases, tmp_path):
     lowlm.train(make_reviews(), base=bases("bert"), out=tmp_path / "m", lr=3e-3)
     script = f"import lowlm, sys; lowlm.load({str(tmp_path / 'm')!r}).predict(['enak']); print('fastai' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("header", ["", "ulasan\n", "Text\n"])
+def test_one_typed_column_loses_no_row(cli, model, tmp_path, header):
+    texts = ["enak tenan", "resik, murah", "rusak", "suwe banget"]
+    (tmp_path / "new.csv").write_text(header + "\n".join(texts))
+    assert [next(iter(row.values())) for row in csv_rows(cli("predict", model, tmp_path / "new.csv")[1])] == texts
 
 
 def test_formulas_stay_text_in_every_output(cli, model, tmp_path):

@@ -42,7 +42,12 @@ def test_what_a_base_has_seen_is_inherited(bases, tmp_path):
     lowlm.train(first, preset="quick", base=bases("bert"), out=tmp_path / "first")
     model = lowlm.train(pd.concat([first, second]), preset="quick", base=tmp_path / "first")
     assert model.metrics["rows"] == 40
-    assert lowlm.evaluate(lowlm.train(second, preset="quick", base=tmp_path / "first"), pd.concat([first, noise(7, 2)]))["rows"] == 7
+    assert (
+        lowlm.evaluate(lowlm.train(second, preset="quick", base=tmp_path / "first"), pd.concat([first, noise(7, 2)]))[
+            "rows"
+        ]
+        == 7
+    )
 
 
 def test_splits_are_seeded_and_stratified():

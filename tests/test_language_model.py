@@ -46,7 +46,10 @@ def test_learns_and_loads_in_plain_transformers(corpus, any_base, vocab, tmp_pat
 @pytest.mark.parametrize("init", ["mean", "pieces", "focus"])
 @pytest.mark.parametrize("kind", ["wordpiece", "bpe", "unigram"])
 def test_any_tokenizer_family_on_any_base(corpus, any_base, kind, init):
-    old, new = (lm_learner(corpus, any_base, vocab=vocab, init=init) for vocab in ("keep", train_tokenizer(corpus, kind, size=900)))
+    old, new = (
+        lm_learner(corpus, any_base, vocab=vocab, init=init)
+        for vocab in ("keep", train_tokenizer(corpus, kind, size=900))
+    )
     (was, now), ids = (lm.model.backbone for lm in (old, new)), []
     for backbone in (was, now):
         ids.append({spelling: i for i, spelling in spellings(backbone.tokenizer).items()})
@@ -60,8 +63,16 @@ def test_any_tokenizer_family_on_any_base(corpus, any_base, kind, init):
 
 def test_a_new_token_starts_from_its_pieces(corpus, bases):
     was, now = (lm_learner(corpus, bases("bert"), vocab=vocab).model.backbone for vocab in ("keep", "extend"))
-    word = next(token for token in now.tokenizer.convert_ids_to_tokens(range(len(was.tokenizer), len(now.tokenizer))) if token.isalpha())
-    assert torch.allclose(now.embeddings.weight[now.tokenize([word])[0]], was.embeddings.weight[was.tokenize([word])[0]].mean(0), atol=1e-6)
+    word = next(
+        token
+        for token in now.tokenizer.convert_ids_to_tokens(range(len(was.tokenizer), len(now.tokenizer)))
+        if token.isalpha()
+    )
+    assert torch.allclose(
+        now.embeddings.weight[now.tokenize([word])[0]],
+        was.embeddings.weight[was.tokenize([word])[0]].mean(0),
+        atol=1e-6,
+    )
 
 
 def test_an_encoder_without_a_head_starts_from_token_frequencies(corpus, bases, tmp_path):
@@ -96,8 +107,14 @@ def test_tokens_left_out_keep_their_embeddings_and_a_fair_chance(corpus, bases):
 def test_masks_are_new_each_epoch_and_can_cover_whole_words(corpus, bases):
     lm = lm_learner(corpus, bases("bert"), whole_words=True)
     blocks, tokenizer = lm.dls.train_ds, lm.model.backbone.tokenizer
-    (_, where, _), (_, again, _), (ids, _) = blocks.batch(range(8), seed=1), blocks.batch(range(8), seed=2), blocks.plain(range(8))
-    inside = torch.tensor([[token.startswith("##") for token in tokenizer.convert_ids_to_tokens(row)] for row in ids.tolist()])
+    (_, where, _), (_, again, _), (ids, _) = (
+        blocks.batch(range(8), seed=1),
+        blocks.batch(range(8), seed=2),
+        blocks.plain(range(8)),
+    )
+    inside = torch.tensor(
+        [[token.startswith("##") for token in tokenizer.convert_ids_to_tokens(row)] for row in ids.tolist()]
+    )
     assert where[:, 2:][inside[:, 2:]].equal(where[:, 1:-1][inside[:, 2:]]) and where[inside].any()
     assert not where.equal(again)
 
@@ -118,7 +135,9 @@ def test_the_javanese_papers_stages(corpus, any_base, tmp_path, monkeypatch):
         order = 99
 
         def before_step(self):
-            trained = [i for i, group in enumerate(self.opt.param_lists) if any(weight.grad is not None for weight in group)]
+            trained = [
+                i for i, group in enumerate(self.opt.param_lists) if any(weight.grad is not None for weight in group)
+            ]
             seen.append((tuple(trained), self.opt.hypers[0]["lr"]))
 
     monkeypatch.setattr("lowlm.training.bar.Bar", lambda title: Watch())
@@ -132,12 +151,16 @@ def test_the_javanese_papers_stages(corpus, any_base, tmp_path, monkeypatch):
 
 
 def test_fill_mask_and_generate_show_what_was_learned(bases):
-    texts = [f"{start} warung iki enak tenan lan murah" for start in make_reviews(150).text]
-    masked, causal = (lm_learner(Corpus.read(texts, similarity=None, stubs=None), bases(f), block=32) for f in ("bert", "gpt2"))
-    masked.fit_stlr(40, 1e-2)
-    causal.fit_stlr(10, 1e-2)
-    assert "enak" in list(masked.fill_mask("aku ing omah warung iki [MASK] tenan lan murah").token)
-    assert causal.generate("warung iki enak tenan", 2, temperature=0) == "warung iki enak tenan lan murah"
+    corpus = Corpus.read(
+        [" ".join(["ora enak tenan lan murah"] * n) for n in range(6, 30)], similarity=None, stubs=None
+    )
+    masked, causal = (lm_learner(corpus, bases(family), block=16) for family in ("bert", "gpt2"))
+    masked.fit_stlr(15, 5e-3)
+    causal.fit_stlr(3, 1e-2)
+    assert masked.fill_mask("ora enak tenan lan murah ora [MASK] tenan lan murah ora enak tenan lan").token[0] == "enak"
+    assert (
+        causal.generate("ora enak tenan lan murah ora", 2, temperature=0) == "ora enak tenan lan murah ora enak tenan"
+    )
     with pytest.raises(UserError, match="fill_mask"):
         masked.generate("warung")
 

@@ -111,9 +111,14 @@ def test_fast_step_gives_the_plain_gradient(any_base, precision, tolerance, max_
     rows.targets[:] = 0  # opposite classes would cancel, and leave little but rounding to compare
     with ExitStack() as stack:
         stack.callback(learn.model.working.whole[0].requires_grad_().requires_grad_, False)
-        logits = [torch.cat([network(torch.tensor(chunk)[None]).logits for chunk in text]).mean(0) for text in rows.chunks]
+        logits = [
+            torch.cat([network(torch.tensor(chunk)[None]).logits for chunk in text]).mean(0) for text in rows.chunks
+        ]
         plain = torch.autograd.grad(learn.loss_func(torch.stack(logits), rows.targets), list(network.parameters()))
-    plain = [g[learn.model.working.ids] if w is learn.model.working.whole[0] else g for w, g in zip(network.parameters(), plain)]
+    plain = [
+        g[learn.model.working.ids] if w is learn.model.working.whole[0] else g
+        for w, g in zip(network.parameters(), plain)
+    ]
 
     class Keep(Callback):
         def before_step(self):
@@ -160,7 +165,10 @@ def test_several_labels(bases, tmp_path):
     learn.fit_stlr(20, 5e-3)
     learn.save_pretrained(tmp_path / "model", test=make_symptoms(60, seed=1))
     model = lowlm.load(tmp_path / "model")
-    assert list(model.predict(["aku panas lan watuk ing omah iki wis", "aku ing omah iki wis ana"]).prediction) == ["cough|fever", ""]
+    assert list(model.predict(["aku panas lan watuk ing omah iki wis", "aku ing omah iki wis ana"]).prediction) == [
+        "cough|fever",
+        "",
+    ]
     assert model.metrics["scores"]["model"]["macro_f1"]["value"] > 0.9
 
 

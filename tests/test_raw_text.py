@@ -31,7 +31,14 @@ def test_a_corpus_is_used_reported_kept_and_never_leaks(bases, tmp_path, monkeyp
     real = Corpus.read.__func__
     monkeypatch.setattr(Corpus, "read", classmethod(lambda cls, *a, **k: read.append(real(cls, *a, **k)) or read[-1]))
 
-    options = {"base": bases("bert"), "lr": 3e-3, "epochs": 12, "lm_stages": SHORT, "out": tmp_path / "m"}
+    options = {
+        "base": bases("bert"),
+        "lr": 3e-3,
+        "lr_spread": 1,
+        "epochs": 12,
+        "lm_stages": SHORT,
+        "out": tmp_path / "m",
+    }
     model = lowlm.train(pd.concat([data, unlabelled]), test=test, corpus=[RAW, tmp_path / "more.txt"], **options)
     learned = "\n".join(text for corpus in read for split in ("train", "valid") for text in corpus.texts(split)).lower()
     assert "durung dicoba" in learned and "wingi aku lunga" in learned
@@ -68,7 +75,9 @@ def test_a_time_limit_squeezes_the_whole_schedule(bases, monkeypatch):
 
 
 def test_a_cpu_run_is_capped_and_says_its_time(cli, bases, tmp_path):
-    status, out, err = cli("pretrain", RAW, "--base", bases("bert"), "--out", tmp_path / "lm", "--set", "cpu_tokens=2000")
+    status, out, err = cli(
+        "pretrain", RAW, "--base", bases("bert"), "--out", tmp_path / "lm", "--set", "cpu_tokens=2000"
+    )
     assert status == 0 and "bits per byte" in out and "Expected time" in err and "stops after 2,000 tokens" in err
 
 
@@ -99,15 +108,27 @@ KILLED = """
 import os, signal, sys
 from lowlm.cli.main import main
 from lowlm.training.bar import Bar
-Bar.after_step = lambda self: self.title == sys.argv[1] and self.schedule.done == 25 and os.kill(os.getpid(), signal.SIGKILL)
+def after_step(self):
+    if self.title == sys.argv[1] and self.schedule.done == 25:
+        os.kill(os.getpid(), signal.SIGKILL)
+Bar.after_step = after_step
 main(sys.argv[2:])
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(cli, bases, reviews, tmp_path):
-    values = [f"lm_stages={SHORT}", "checkpoint_minutes=0", "lr=3e-3", "epochs=8", "holdout=0.1"]
-    command = ["train", reviews, "--corpus", RAW, "--base", bases("bert"), *(f"--set={value}" for value in values), "--out"]
+    values = [f"lm_stages={SHORT}", "checkpoint_minutes=0", "lr=3e-3", "lr_spread=1", "epochs=12", "holdout=0.1"]
+    command = [
+        "train",
+        reviews,
+        "--corpus",
+        RAW,
+        "--base",
+        bases("bert"),
+        *(f"--set={value}" for value in values),
+        "--out",
+    ]
     for fit in ["Learning from the corpus", "Fine-tuning on every label"]:
         killed = subprocess.run([sys.executable, "-c", KILLED, fit, *command, tmp_path / "a"], capture_output=True)
         assert killed.returncode == -9 and not (tmp_path / "a").exists(), killed.stderr
@@ -121,14 +142,34 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(cli, bases, revie
 
 def test_two_processes_match_one(cli, reviews, tmp_path):
     base = tiny_base(tmp_path / "base", hidden_dropout_prob=0, attention_probs_dropout_prob=0)
-    values = [f"lm_stages={SHORT}", "precision=fp32", "lr=3e-3", "epochs=8", "batch_size=17"]  # a last batch of one
+    values = [
+        f"lm_stages={SHORT}",
+        "precision=fp32",
+        "lr=3e-3",
+        "lr_spread=1",
+        "epochs=15",
+        "batch_size=17",
+    ]  # a last batch of one
     command = ["train", reviews, "--corpus", RAW, "--base", base, *(f"--set={value}" for value in values), "--out"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "-m", "lowlm"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "-m",
+        "lowlm",
+    ]
     done = subprocess.run([*torchrun, *command, tmp_path / "two"], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and done.stdout.count("Report:") == 1, done.stderr
     cli(*command, tmp_path / "one")
     start, one, two = (load_file(tmp_path / name / "model.safetensors") for name in ("base", "one-lm", "two-lm"))
     weights = [name for name in one if one[name].ndim > 1]
-    assert max((one[name] - two[name]).abs().max() for name in weights) < 1e-5 < 1e-3 < min((one[n] - start[n]).abs().max() for n in weights)
+    assert (
+        max((one[name] - two[name]).abs().max() for name in weights)
+        < 1e-5
+        < 1e-3
+        < min((one[n] - start[n]).abs().max() for n in weights)
+    )
     scores = [json.loads((tmp_path / name / "metrics.json").read_bytes())["scores"] for name in ("one", "two")]
     assert scores[0]["fine-tuned"] == scores[1]["fine-tuned"]

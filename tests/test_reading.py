@@ -119,8 +119,14 @@ def test_ways_of_writing_several_labels(columns):
 
 def test_vectors_and_one_hot_columns():
     texts = {"text": list("abc")}
-    assert pairs(pd.DataFrame(texts | {"y": ["[0, 1, 1]", "[0, 0, 0]", "[1, 0, 0]"]})) == [("a", "1|2"), ("b", ""), ("c", "0")]
-    assert LabelledTexts.read(pd.DataFrame(texts | {"p": [1, 0, 0], "q": [0, 1, 0], "r": [0, 0, 1]})).task == "multi-class"
+    assert pairs(pd.DataFrame(texts | {"y": ["[0, 1, 1]", "[0, 0, 0]", "[1, 0, 0]"]})) == [
+        ("a", "1|2"),
+        ("b", ""),
+        ("c", "0"),
+    ]
+    assert (
+        LabelledTexts.read(pd.DataFrame(texts | {"p": [1, 0, 0], "q": [0, 1, 0], "r": [0, 0, 1]})).task == "multi-class"
+    )
 
 
 def test_an_id_is_never_a_label_and_a_number_defers_to_its_name():

@@ -36,7 +36,12 @@ def test_a_blend_scores_each_part_and_stores_the_table_once(any_base, tmp_path):
     assert set(model.metrics["scores"]) == {"model", "fine-tuned", "quick", "ngrams"}
     assert "trained again on all 120" in model.metrics["method"]
     words = len(transformers.AutoTokenizer.from_pretrained(any_base))
-    tables = [t for file in (tmp_path / "model").glob("*.safetensors") for t in load_file(file).values() if t.shape == (words, 32)]
+    tables = [
+        t
+        for file in (tmp_path / "model").glob("*.safetensors")
+        for t in load_file(file).values()
+        if t.shape == (words, 32)
+    ]
     assert len(tables) == 1
     assert lowlm.load(tmp_path / "model").predict(TEXTS).equals(model.predict(TEXTS))
     assert transformers.pipeline("text-classification", str(tmp_path / "model"))(TEXTS[0])[0]["label"] == "good"
@@ -46,7 +51,9 @@ def test_only_the_report_quotes_texts_and_it_escapes_them(bases, tmp_path):
     data = make_reviews().replace({"good": "<i>good</i>"})
     test = pd.DataFrame({"text": ["<script>Zyxwana</script> enak"] * 2, "label": ["bad", "<i>good</i>"]})
     lowlm.train(data.assign(text=data.text + " Zyxwana"), test=test, base=bases("bert"), out=tmp_path / "m", **FAST)
-    assert [file.name for file in (tmp_path / "m").iterdir() if b"zyxwana" in file.read_bytes().lower()] == ["report.html"]
+    assert [file.name for file in (tmp_path / "m").iterdir() if b"zyxwana" in file.read_bytes().lower()] == [
+        "report.html"
+    ]
     report, card = ((tmp_path / "m" / name).read_text(encoding="utf-8") for name in ("report.html", "README.md"))
     assert "&lt;script&gt;Zyxwana" in report and "<script" not in report and "<i>good" not in report + card
     assert str(bases("bert")) not in report + card + (tmp_path / "m" / "lowlm.json").read_text(encoding="utf-8")
@@ -54,7 +61,10 @@ def test_only_the_report_quotes_texts_and_it_escapes_them(bases, tmp_path):
 
 def test_several_labels_with_no_options():
     model = lowlm.train(make_symptoms(), preset="ngrams")
-    assert list(model.predict(["aku panas lan watuk ing omah", "aku ing omah iki wis"]).prediction) == ["cough|fever", ""]
+    assert list(model.predict(["aku panas lan watuk ing omah", "aku ing omah iki wis"]).prediction) == [
+        "cough|fever",
+        "",
+    ]
 
 
 @pytest.mark.parametrize("preset", ["ngrams", "standard"])
@@ -82,7 +92,9 @@ def test_a_collapsed_network_is_never_shipped(bases, lr):
 def test_an_unknown_script_without_spaces(bases, tmp_path):
     data = make_reviews()
     aksara = {ord(letter): 0xA98F + i for i, letter in enumerate("abcdefghijklmnopqrstuvwxyz")} | {32: None}
-    model = lowlm.train(data.assign(text=data.text.str.translate(aksara)), base=bases("bert"), out=tmp_path / "m", **FAST)
+    model = lowlm.train(
+        data.assign(text=data.text.str.translate(aksara)), base=bases("bert"), out=tmp_path / "m", **FAST
+    )
     assert any("could not read 100%" in note for note in model.metrics["notes"])
     assert model.metrics["scores"]["model"]["accuracy"]["value"] > 0.9
     texts = [text.translate(aksara) for text in TEXTS]
@@ -111,7 +123,12 @@ def test_predict_keeps_a_frame_whole():
         (lambda m: (m / "lowlm.json").write_text("{"), "damaged"),
         (lambda m: (m / "lowlm.json").write_text(json.dumps({"format": 2})), "format 2"),
         (lambda m: (m / "ngrams.safetensors").write_bytes(b"cut"), "ngrams.safetensors is missing or cut"),
-        (lambda m: (m / "lowlm.json").write_text((m / "lowlm.json").read_text().replace('"name": "ngrams"', '"name": "../x"')), "damaged"),
+        (
+            lambda m: (m / "lowlm.json").write_text(
+                (m / "lowlm.json").read_text().replace('"name": "ngrams"', '"name": "../x"')
+            ),
+            "damaged",
+        ),
     ],
 )
 def test_a_damaged_folder_is_refused_by_name(tmp_path, damage, message):

@@ -17,6 +17,7 @@ from .classifier import add_classifier_commands
 from .corpus import add_corpus_command
 from .pretrain import add_pretrain_command
 from ..storage.errors import UserError
+from ..storage.progress import leads
 
 # %% ../../nbs/cli/main.ipynb #0af61127
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_corpus_command(commands)
     add_pretrain_command(commands)
     args = parser.parse_args(argv)
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process speaks for all
+    if not leads():
         sys.stdout = io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")

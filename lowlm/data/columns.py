@@ -34,6 +34,8 @@ def find_text_column(name: str, columns: list[str], rows: Sequence[Row], wanted:
     if wanted is not None:
         return Table(name, columns, iter(())).column(wanted)
     if len(columns) == 1:
+        if columns[0].casefold() in LABEL_NAMES:
+            raise UserError(f"{name} has only the column {columns[0]!r}. Add the texts, or name it with --text.")
         return 0
     names = [column.casefold() for column in columns]
     if "text" in names:

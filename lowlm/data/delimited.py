@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Row', 'delimited_rows']
 
-# %% ../../nbs/data/delimited.ipynb #5b8f3c30
+# %% ../../nbs/data/delimited.ipynb #25b9d752
 import csv
+import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from ..storage.errors import UserError
@@ -18,7 +19,7 @@ Row = tuple[int, list[str]]  # the line or row number that the user sees, and th
 csv.field_size_limit(2**31 - 1)
 
 
-def _layout(sample: list[str], usual: str) -> tuple[str, int]:
+def _layout(sample: list[str], usual: str, headed: bool) -> tuple[str, int]:
     "The delimiter that cuts most of `sample` into the same number of cells, and that number."
 
     def fit(delimiter: str) -> tuple[tuple[int, bool, bool], str, int]:
@@ -27,8 +28,9 @@ def _layout(sample: list[str], usual: str) -> tuple[str, int]:
         width, rows = Counter(widths).most_common(1)[0] if widths else (1, 0)
         return (rows, delimiter in sample[0], delimiter == usual), delimiter, width
 
-    _, delimiter, width = max(map(fit, "\t;,|"), key=lambda fitted: fitted[0])
-    return delimiter, width
+    (rows, *_), delimiter, width = max(map(fit, "\t;,|"), key=lambda fitted: fitted[0])
+    records = sum(map(bool, csv.reader(sample, delimiter=delimiter)))
+    return (delimiter, width) if headed or rows >= 0.6 * records else ("\0", 1)  # one column, with commas in its texts
 
 # %% ../../nbs/data/delimited.ipynb #62eac2d1
 def _strict(lines: list[str], delimiter: str) -> list[str] | None:
@@ -63,11 +65,14 @@ def _spanning(line: str, ahead: deque[str], lines: Iterator[str], delimiter: str
     return None
 
 # %% ../../nbs/data/delimited.ipynb #8f74cab2
-def delimited_rows(lines: Iterable[str], name: str, *, usual: str = ",", single: bool = False) -> Iterator[Row]:
-    "The records in `lines`. Ties go to the `usual` delimiter; a `single` column has none."
+def delimited_rows(lines: Iterable[str], name: str, *, usual: str = ",", names: Collection[str] = ()) -> Iterator[Row]:
+    "The records in `lines`. Ties go to the `usual` delimiter. `names` are those that a header might have."
     lines = iter(lines)
     ahead, number = deque(islice(lines, 200)), 1
-    delimiter, width = ("\0", 1) if single or not ahead else _layout(list(ahead), usual)
+    top = [[cell.strip(' "\n').casefold() for cell in re.split("[\t;,|]", line)] for line in ahead if line.strip()][:20]
+    headed = any(len(cells) > 1 and cell in names for cells in top for cell in cells)
+    single = not top or (len(top[0]) == 1 and top[0][0] in names and not headed)
+    delimiter, width = ("\0", 1) if single else _layout(list(ahead), usual, headed)
     while (line := ahead.popleft() if ahead else next(lines, None)) is not None:
         cells = _strict([line], delimiter) if '"' in line else line.rstrip("\n").split(delimiter)
         if cells is None and _strict([line, '"'], delimiter):

@@ -117,7 +117,7 @@ class LabelledTexts:
             return source
         layout, like = Layout(text, label, multi_label, sheet, encoding), like or Layout()
         expect = [name for each in (layout, like) for name in (each.text, *each.label_columns) if name]
-        table = open_table(source, sheet=sheet, encoding=encoding, expect=expect)
+        table = open_table(source, sheet=sheet, encoding=encoding, expect=expect, usual_sheet=like.sheet)
         if not (every := list(table.rows)):
             raise UserError(f"{table.name} has no rows below its header. Check that it is the right file.")
         column, columns = _columns(table, every, layout, like)
@@ -143,7 +143,7 @@ class LabelledTexts:
             labels,
             multi_label,
             Path(table.name).name,
-            Layout(table.columns[column], [table.columns[i] for i in columns], multi_label),
+            Layout(table.columns[column], [table.columns[i] for i in columns], multi_label, sheet),
             [tidy(cells[column]) for (_, cells), found in zip(rows, given) if found is None],
             remarks,
         )

@@ -35,12 +35,14 @@ def write_csv(stream: IO[str], columns: list[str], blocks: Blocks, delimiter: st
 
 # %% ../../nbs/data/results.ipynb #779dadb5
 def _csv(path: Path, columns: list[str], blocks: Blocks, delimiter: str = ",") -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as stream:  # Excel needs the mark to read other scripts
+    with path.open(
+        "w", encoding="utf-8-sig", errors="replace", newline=""
+    ) as stream:  # Excel needs the mark to read other scripts
         write_csv(stream, columns, blocks, delimiter)
 
 
 def _jsonl(path: Path, columns: list[str], blocks: Blocks) -> None:
-    with path.open("w", encoding="utf-8", newline="") as stream:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as stream:
         for row in chain.from_iterable(blocks):
             stream.write(json.dumps(dict(zip(columns, row)), ensure_ascii=False) + "\n")
 

@@ -36,11 +36,9 @@ def for_scoring(
     if not fresh:
         raise UserError(f"The model or its base has seen every text in {test.name}. Score it on texts that are new.")
     if len(fresh) < len(test):
-        notes.append(
-            f"Rows of {test.name} left out of the score because the model has seen their text: {len(test) - len(fresh):,}."
-        )
+        notes.append(f"Rows of {test.name} not scored because the model has seen them: {len(test) - len(fresh):,}.")
     if test.unlabelled:
-        notes.append(f"Rows of {test.name} left out of the score because they have no label: {len(test.unlabelled):,}.")
+        notes.append(f"Rows of {test.name} not scored because they have no label: {len(test.unlabelled):,}.")
     if extra := fresh.labels[len(labels) :]:
         notes.append(f"Labels that only {test.name} has, whose rows count as mistakes: {quoted(extra)}.")
     return fresh

@@ -65,13 +65,12 @@ def _filled(cells: list[str]) -> list[str]:
     return [cell.strip().casefold() for cell in cells if cell.strip()]
 
 
-def _is_data(top: list[Row], row: int) -> bool:
-    "Whether a `row` of `top` is a record: a sentence alone, or several words beside a value that recurs below."
+def _is_data(top: list[Row], row: int, names: Collection[str]) -> bool:
+    "Whether a `row` of `top` is a record: several words, alone or beside a value that recurs below."
     cells, words = top[row][1], max(len(cell.split()) for cell in top[row][1])
-    recurs = any(
-        cell.strip() and [cell] == below[i : i + 1] for i, cell in enumerate(cells) for _, below in top[row + 1 :]
-    )
-    return words > 3 if len(_filled(cells)) == 1 else recurs and words > 1
+    others = [below for _, below in top[row + 1 :] if below != cells]
+    recurs = any(cell.strip() and [cell] == below[i : i + 1] for i, cell in enumerate(cells) for below in others)
+    return words > 1 and (_filled(cells)[0] not in names if len(_filled(cells)) == 1 else recurs)
 
 
 def _find_header(top: list[Row], names: Collection[str]) -> tuple[int, bool]:
@@ -80,7 +79,7 @@ def _find_header(top: list[Row], names: Collection[str]) -> tuple[int, bool]:
     widths = Counter(len(cells) for cells in filled)
     width = min(max(widths, key=lambda n: (n > 1, widths[n], n)), 3)  # tick columns leave rows part empty
     wide = [i for i, cells in enumerate(filled) if len(cells) >= width]
-    headings = list(takewhile(lambda i: not _is_data(top, i), wide[:10]))
+    headings = list(takewhile(lambda i: not _is_data(top, i, names), wide[:10]))
     named = (i for i in headings if any(cell in names for cell in filled[i]))
     undated = (i for i in headings if not any(re.search(r"^\d+[ ./-]\w|\d{4}|:$", cell) for cell in filled[i]))
     return next(chain(named, undated, headings), wide[0]), bool(headings)
@@ -119,12 +118,8 @@ def _from_grid(name: str, grid: Iterable[Row], names: Collection[str]) -> Table:
 
 # %% ../../nbs/data/tables.ipynb #33e74204
 def _delimited(path: Path, encoding: str, names: Collection[str]) -> Table:
-    lines = read_lines(path, encoding)
-    top = list(islice(lines, 20))
-    first = next((line.strip().strip('"').casefold() for line in top if line.strip()), "")
     usual = "," if path.suffix.lower() == ".csv" else "\t"
-    single = first in names and first not in LABEL_NAMES
-    return _from_grid(str(path), delimited_rows(chain(top, lines), str(path), usual=usual, single=single), names)
+    return _from_grid(str(path), delimited_rows(read_lines(path, encoding), str(path), usual=usual, names=names), names)
 
 
 def _plain(name: str, lines: Iterable[str]) -> Table:
@@ -140,7 +135,7 @@ def _text_file(path: Path, encoding: str, names: Collection[str]) -> Table:
     return _plain(str(path), read_lines(path, encoding))
 
 # %% ../../nbs/data/tables.ipynb #5cc80a68
-def _workbook(path: Path, sheet: str | None, names: Collection[str]) -> Table:
+def _workbook(path: Path, sheet: str | None, usual: str | None, names: Collection[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -156,6 +151,7 @@ def _workbook(path: Path, sheet: str | None, names: Collection[str]) -> Table:
     sizes = {title: sum(any(cell != "" for cell in row) for row in grid) for title, grid in grids.items()}
     # A few lines of notes beside a real table are no rival to it.
     full = [title for title, size in sizes.items() if size and (size >= 10 or 3 * size > max(sizes.values()))]
+    full = [title for title in full if title == usual] or full
     if len(full) > 1:
         raise UserError(f"{path} has data in the sheets {quoted(full)}. Choose one with --sheet.")
     return _from_grid(str(path), _numbered(grids[full[0]] if full else []), names)
@@ -222,8 +218,18 @@ def _class_folders(path: Path, encoding: str) -> Table:
     return Table(str(path), ["file", "text", "label"], _numbered(records))
 
 # %% ../../nbs/data/tables.ipynb #8b5e1aa1
-def open_table(source: Any, *, sheet: str | None = None, encoding: str = "utf-8", expect: Iterable[str] = ()) -> Table:
-    "Open a path, `-` for lines on standard input, a DataFrame or a Dataset. `expect` names columns of the header."
+def open_table(
+    source: Any,
+    *,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    expect: Iterable[str] = (),
+    usual_sheet: str | None = None,
+) -> Table:
+    """Open a path, `-` for lines on standard input, a DataFrame or a Dataset.
+
+    `expect` and `usual_sheet` are the columns and the sheet of a sister file, to prefer if this one has them.
+    """
     if hasattr(source, "itertuples"):
         return Table("the DataFrame", _distinct(source.columns), _numbered(source.itertuples(index=False, name=None)))
     if hasattr(source, "features"):
@@ -239,7 +245,7 @@ def open_table(source: Any, *, sheet: str | None = None, encoding: str = "utf-8"
         return _class_folders(path, encoding)
     match path.suffix.lower():
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
-            return _workbook(path, sheet, names)
+            return _workbook(path, sheet, usual_sheet, names)
         case ".jsonl" | ".ndjson" | ".json":
             return _json(path, encoding)
         case ".parquet":

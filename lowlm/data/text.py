@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 # %% ../../nbs/data/text.ipynb #cc5bf755
 def tidy(text: str) -> str:
     "`text` in Unicode's composed form, with single spaces between its words."
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text).split()).encode(errors="replace").decode()  # half an emoji
 
 # %% ../../nbs/data/text.ipynb #cedc70eb
 Fingerprints = NDArray[np.uint64]

@@ -40,7 +40,6 @@ def model_card(model: Model, metrics: dict[str, Any]) -> str:
         "\n## Limits\n",
         "- The scores hold for texts like those that were scored, not for other topics or dialects.",
     ]
-    lines += [
-        "- `report.html` quotes some labelled texts, and `seen.safetensors` can confirm a guess at one. Leave both out when you share this folder."
-    ]
+    lines += ["- `report.html` quotes some labelled texts, and `seen.safetensors` can confirm a guess at one."]
+    lines += ["  Leave both out when you share this folder."]
     return "\n".join(lines + [f"- {plain(note)}" for note in metrics["notes"]]) + "\n"

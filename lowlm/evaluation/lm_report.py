@@ -34,11 +34,13 @@ def lm_verdict(metrics: dict[str, Any]) -> list[str]:
 _BODY = """<p class="quiet">A {{ metrics.objective }} language model, from {{ settings.base }}</p>
 <div class="verdict">{% for sentence in verdict %}<p>{{ sentence }}</p>{% endfor %}</div>
 <p class="quiet"><b>Bits per byte</b> is how surprised the model is by new text. It can be compared between two
-{{ metrics.objective }} models. <b>Perplexity</b> is about how many tokens it hesitates between, and can be compared only
+{{ metrics.objective }} models. <b>Perplexity</b> is about how many tokens it hesitates between, and can be compared
+only
 between models with the same tokenizer.</p>
 <h2>The corpus</h2>
 <div class="wide"><table><thead><tr><th>Source</th><th>Documents</th><th>Characters</th><th>Licence</th></tr></thead>
-{% for row in sources %}<tr>{% for cell in row %}<td dir="auto">{{ cell }}</td>{% endfor %}</tr>{% endfor %}</table></div>
+{% for row in sources %}<tr>{% for cell in row %}
+<td dir="auto">{{ cell }}</td>{% endfor %}</tr>{% endfor %}</table></div>
 <ul>{% for note in metrics.notes %}<li>{{ note }}</li>{% endfor %}</ul>
 """
 
@@ -50,14 +52,15 @@ def lm_pages(metrics: dict[str, Any], record: dict[str, Any], curve: Curve) -> d
         (s["name"], f"{s['kept']['documents']:,}", f"{s['kept']['characters']:,}", s["licence"])
         for s in record["corpus"]["sources"]
     ]
+    task = "text-generation" if metrics["objective"] == "causal" else "fill-mask"
     card = [
-        f"---\nlibrary_name: transformers\npipeline_tag: {'text-generation' if metrics['objective'] == 'causal' else 'fill-mask'}\n---\n",
+        f"---\nlibrary_name: transformers\npipeline_tag: {task}\n---\n",
         f"# A {metrics['objective']} language model\n",
-        f"Trained with lowlm from {plain(settings['base'])}, whose licence also applies. It loads in plain transformers.\n",
+        f"Trained with lowlm from {plain(settings['base'])}, whose licence also applies.\n",
         *(f"- {plain(line)}" for line in verdict + metrics["notes"]),
         "\n| Source | Documents | Characters | Licence |\n|---|---|---|---|",
         *(f"| {' | '.join(map(plain, row))} |" for row in sources),
-        "\nA language model can repeat its training text, and `seen.safetensors` can confirm a guess at a sentence of it.\n",
+        "\nA language model can repeat its training text, and `seen.safetensors` can confirm a guess at it.\n",
     ]
     report = render(
         _BODY, "Language model report", [curve], settings, metrics=metrics, verdict=verdict, sources=sources

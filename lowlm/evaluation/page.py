@@ -24,7 +24,8 @@ h1 { margin-bottom: 0; overflow-wrap: anywhere } h2 { margin: 2.2rem 0 .3rem } p
 th, td { padding: .35rem .6rem; text-align: start; border-bottom: 1px solid #e1e5ea; vertical-align: top }
 tbody th { font-weight: 400 } .scores tbody tr:first-child > * { font-weight: 600 }
 .text { overflow-wrap: anywhere; min-width: 14rem }
-.axis { position: relative; min-width: 8rem; height: 1.5rem; background: linear-gradient(#cfd5dd 0 0) 0 50% / 100% 1px no-repeat }
+.axis { position: relative; min-width: 8rem; height: 1.5rem;
+background: linear-gradient(#cfd5dd 0 0) 0 50% / 100% 1px no-repeat }
 .axis i, .axis b { position: absolute; top: 50%; transform: translateY(-50%); border-radius: 5px }
 .axis i { height: 8px; background: #9dbde0 } .axis b { width: 3px; height: 16px; background: #17447a }
 .matrices { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem } .matrix { width: auto; font-size: .9rem }

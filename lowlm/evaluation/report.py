@@ -20,53 +20,70 @@ from ..models.model import Model
 
 # %% ../../nbs/evaluation/report.ipynb #e556d1c3
 _BODY = """
-{%- macro score(s) %}{{ "%.1f" % (100 * s.value) }} <small>{{ "%.1f–%.1f" % (100 * s.low, 100 * s.high) }}</small>{% endmacro %}
+{%- macro score(s) %}{{ "%.1f" % (100 * s.value) }}
+<small>{{ "%.1f–%.1f" % (100 * s.low, 100 * s.high) }}</small>{% endmacro %}
 {%- macro matrix(counts, names, title="") %}
 <div class="wide"><table class="matrix">{% if title %}<caption dir="auto">{{ title }}</caption>{% endif %}
-<thead><tr><th class="quiet">true ↓ answer →</th>{% for name in names %}<th dir="auto">{{ name }}</th>{% endfor %}</tr></thead>
+<thead><tr><th class="quiet">true ↓ answer →</th>{% for name in names %}
+<th dir="auto">{{ name }}</th>{% endfor %}</tr></thead>
 {%- for row in counts %}{% set i, total = loop.index0, [row | sum, 1] | max %}
 <tr><th dir="auto">{{ names[i] }}</th>{% for n in row -%}
-<td style="background: rgba({{ '70, 140, 215' if loop.index0 == i else '230, 120, 50' }}, {{ '%.2f' % (0.7 * n / total) }})">{{ n }}</td>
+{% set colour = "70, 140, 215" if loop.index0 == i else "230, 120, 50" -%}
+<td style="background: rgba({{ colour }}, {{ '%.2f' % (0.7 * n / total) }})">{{ n }}</td>
 {%- endfor %}</tr>{% endfor %}</table></div>
 {%- endmacro %}
-<p class="quiet">{{ "{:,}".format(train.rows) }} labelled rows · {{ train.task }} · {{ model.labels | length }} labels</p>
+<p class="quiet">{{ "{:,}".format(train.rows) }} labelled rows · {{ train.task }} · {{ model.labels | length }}
+labels</p>
 <div class="verdict">{% for sentence in verdict %}<p>{{ sentence }}</p>{% endfor %}</div>
 {% if rows %}
 <h2>Scores</h2>
 <p>{{ metrics.method }}</p>
-<div class="wide"><table class="scores"><thead><tr><th></th><th>Macro-F1</th><th class="quiet">from 0 to 100</th><th>Accuracy</th>
+<div class="wide"><table class="scores"><thead><tr><th></th><th>Macro-F1</th><th class="quiet">from 0 to 100</th>
+<th>Accuracy</th>
 {% if model.multi_label %}<th>Micro-F1</th><th>Hamming loss</th>{% endif %}</tr></thead>
 {% for title, s in rows %}{% set f = s.macro_f1 %}<tr><th>{{ title }}</th><td>{{ score(f) }}</td>
-<td><div class="axis"><i style="left: {{ 100 * f.low }}%; width: {{ 100 * (f.high - f.low) }}%"></i><b style="left: {{ 100 * f.value }}%"></b></div></td>
-<td>{{ score(s.accuracy) }}</td>{% if model.multi_label %}<td>{{ score(s.micro_f1) }}</td><td>{{ score(s.hamming_loss) }}</td>{% endif %}</tr>
+<td><div class="axis"><i style="left: {{ 100 * f.low }}%; width: {{ 100 * (f.high - f.low) }}%"></i>
+<b style="left: {{ 100 * f.value }}%"></b></div></td>
+<td>{{ score(s.accuracy) }}</td>{% if model.multi_label %}<td>{{ score(s.micro_f1) }}</td>
+<td>{{ score(s.hamming_loss) }}</td>{% endif %}</tr>
 {% endfor %}</table></div>
-<p class="quiet"><b>Macro-F1</b> is a mark out of 100 in which every label counts equally, however rare. <b>Accuracy</b> is the
-share of texts answered entirely right. {% if model.multi_label %}<b>Micro-F1</b> lets common labels count for more.
-<b>Hamming loss</b> is the share of yes-or-no answers that are wrong, so lower is better. {% endif %}The small figures are 95%
-intervals: on other texts of the same kind, expect a score in that range. The <b>baseline</b> only counts words and letters.</p>
+<p class="quiet"><b>Macro-F1</b> is a mark out of 100 in which every label counts equally, however rare.
+<b>Accuracy</b> is the share of texts answered entirely right.
+{% if model.multi_label %}<b>Micro-F1</b> lets common labels count for more.
+<b>Hamming loss</b> is the share of yes-or-no answers that are wrong, so lower is better.{% endif %}
+The small figures are 95% intervals: the score on many more texts of the same kind would probably lie in that range.
+The <b>baseline</b> only counts words and letters.</p>
 <h2>Label by label</h2>
-<div class="wide"><table><thead><tr><th>Label</th><th>Texts</th><th>Precision</th><th>Recall</th><th>F1</th></tr></thead>
+<div class="wide"><table><thead><tr><th>Label</th><th>Texts</th><th>Precision</th><th>Recall</th>
+<th>F1</th></tr></thead>
 {% for label, c in metrics.classes.items() %}<tr><th dir="auto">{{ label }}</th><td>{{ c.rows }}</td>
 {% if c.rows %}<td>{{ score(c.precision) }}</td><td>{{ score(c.recall) }}</td><td>{{ score(c.f1) }}</td>
 {% else %}<td colspan="3" class="quiet">No scored text has this label.</td>{% endif %}</tr>{% endfor %}</table></div>
-<p class="quiet"><b>Precision:</b> when the model gives this label, how often it is right. <b>Recall:</b> how many of the texts with
+<p class="quiet"><b>Precision:</b> when the model gives this label, how often it is right.
+<b>Recall:</b> how many of the texts with
 this label it finds. <b>F1</b> combines the two.</p>
 <h2>What gets confused</h2>
 <div class="matrices">{% if model.multi_label %}
 {% for label in metrics.classes %}{{ matrix(metrics.confusion[loop.index0], ["no", "yes"], label) }}{% endfor %}
 {% elif metrics.classes | length <= 60 %}{{ matrix(metrics.confusion, metrics.classes | list) }}
 {% else %}<p>There are too many labels to draw. The counts are in metrics.json.</p>{% endif %}</div>
-<p class="quiet">Each row holds the texts with one true label. Blue cells are right answers and orange ones are mistakes.</p>
+<p class="quiet">Each row holds the texts with one true label.
+Blue cells are right answers and orange ones are mistakes.</p>
 <h2>The most confident mistakes</h2>
-{% if mistakes %}<p>Read these: some may be wrong labels in the file. They quote your texts, so share this page with care.</p>
+{% if mistakes %}<p>Read these: some may be wrong labels in the file.
+They quote your texts, so share this page with care.</p>
 <div class="wide"><table><thead><tr><th>Text</th><th>Label</th><th>Answer</th><th>Confidence</th></tr></thead>
-{% for m in mistakes %}<tr><td class="text" dir="auto">{{ m.text | truncate(400) }}</td><td dir="auto">{{ m.label or "(none)" }}</td>
-<td dir="auto">{{ m.prediction or "(none)" }}</td><td>{{ "%.0f%%" % (100 * m.confidence) }}</td></tr>{% endfor %}</table></div>
+{% for m in mistakes %}<tr><td class="text" dir="auto">{{ m.text | truncate(400) }}</td>
+<td dir="auto">{{ m.label or "(none)" }}</td>
+<td dir="auto">{{ m.prediction or "(none)" }}</td>
+<td>{{ "%.0f%%" % (100 * m.confidence) }}</td></tr>{% endfor %}</table></div>
 {% else %}<p>There were none.</p>{% endif %}
 {% endif %}
 <h2>The data, and what was odd</h2>
-<p>The texts came from the column “{{ train.text_column }}”, and the labels from “{{ train.label_columns | join("”, “") }}”:
-{% for label, n in train.labels.items() %}<bdi>{{ label }}</bdi> ({{ n }}){{ "." if loop.last else "," }} {% endfor %}</p>
+<p>The texts came from the column “{{ train.text_column }}”, and the labels from
+“{{ train.label_columns | join("”, “") }}”:
+{% for label, n in train.labels.items() %}<bdi>{{ label }}</bdi> ({{ n }}){{ "." if loop.last else "," }}
+{% endfor %}</p>
 {% if metrics.notes %}<ul>{% for note in metrics.notes %}<li>{{ note }}</li>{% endfor %}</ul>
 {% else %}<p>There were no repeats, empty rows or rare labels.</p>{% endif %}
 """

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -60,6 +61,8 @@ class Backbone:
     tokenizer: Any
     hardware: Hardware
     new_head: bool = False  # whether some of the head was not in the saved weights
+    # A backbone known to have the same embedding table except in some rows, so that saving need not read both.
+    kin: "tuple[Backbone, torch.Tensor] | None" = None
 
     @classmethod
     def load(
@@ -147,6 +150,7 @@ class Backbone:
     def save(self, folder: Path) -> None:
         "Write an ordinary transformers model into `folder`."
         self.tokenizer.model_max_length = self.max_length
-        with quietly():
+        # Under torchrun, transformers would save in the first process only, but each has a folder of its own.
+        with quietly(), patch.object(self.network, "should_save_on_this_rank", lambda main: True, create=True):
             self.network.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)

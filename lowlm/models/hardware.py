@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['best_precision', 'Hardware', 'seeded']
 
-# %% ../../nbs/models/hardware.ipynb #3fc85f78
+# %% ../../nbs/models/hardware.ipynb #3a0cdfcd
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -45,6 +46,8 @@ class Hardware:
         if precision != "auto" and precision not in _DTYPES:
             raise unknown("precision", precision, _DTYPES)
         chosen = torch.device(present[0] if device == "auto" else device)
+        if chosen.type == "cuda" and chosen.index is None:  # under torchrun, each process has a GPU of its own
+            chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
         if precision == "fp16" and chosen.type != "cuda":
             raise UserError("The precision fp16 needs an NVIDIA GPU. Use bf16, fp32 or auto.")
         return cls(chosen, best_precision(chosen) if precision == "auto" else precision)

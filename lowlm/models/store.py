@@ -23,21 +23,24 @@ if TYPE_CHECKING:
 Arrays = dict[str, NDArray[Any]]
 
 
-def _differences(network: Any, first: Any) -> Arrays:
-    "What turns the body of `first` into that of `network`: whole tensors, or a few rows of a large one."
+def _differences(backbone: "Backbone", first: "Backbone") -> Arrays:
+    "What turns the body of `first` into that of `backbone`: whole tensors, or a few rows of a large one."
     import torch
 
-    changes, theirs = {}, first.base_model.state_dict()
-    for name, mine in network.base_model.state_dict().items():
+    changes, theirs = {}, first.network.base_model.state_dict()
+    for name, mine in backbone.network.base_model.state_dict(keep_vars=True).items():
         if name not in theirs:  # a pooler that the first network does without, and no predictor reads
             continue
-        pairs = zip(mine.split(4096), theirs[name].split(4096))
-        rows = torch.cat([(a != b).reshape(len(a), -1).any(1) for a, b in pairs]).nonzero()[:, 0]
+        if mine is backbone.embeddings.weight and first.kin and first.kin[0] is backbone:
+            rows = first.kin[1]
+        else:
+            pairs = zip(mine.split(4096), theirs[name].split(4096))
+            rows = torch.cat([(a != b).reshape(len(a), -1).any(1) for a, b in pairs]).nonzero()[:, 0]
         if len(rows) == len(mine):
             changes[name] = mine
         elif len(rows):
             changes[name], changes[f"{name}:rows"] = mine[rows], rows
-    return {name: tensor.cpu().contiguous().numpy() for name, tensor in changes.items()}
+    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in changes.items()}
 
 
 def _apply(changes: Arrays, network: Any) -> None:
@@ -77,7 +80,7 @@ class Store:
             self._first = backbone
             backbone.save(self.folder)
             return None
-        self.put_arrays(name, _differences(backbone.network, self._first.network))
+        self.put_arrays(name, _differences(backbone, self._first))
         return name
 
     def network(self, changes: str | None, head: str) -> "Backbone":

@@ -51,7 +51,7 @@ def predict_file(
     force: bool = False,
     **reading: Any,
 ) -> None:
-    "Write each row of `source` with the `model`'s answers, to a file or as CSV to a stream. `reading` goes to `open_table`."
+    "Write each row of `source` with the answers, to a file or as CSV to a stream. `reading` goes to `open_table`."
     if not isinstance(out, str | os.PathLike):
         write_csv(out, *_predictions(load(model), source, text, reading))
         return

@@ -5,12 +5,15 @@
 # %% auto #0
 __all__ = ['epochs_for', 'fine_tune']
 
-# %% ../../nbs/recipes/finetune.ipynb #00bc7fe4
+# %% ../../nbs/recipes/finetune.ipynb #bc31fbe9
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..data.labelled import LabelledTexts
+from ..models.backbone import Backbone
 from ..models.decisions import collapsed
 from ..models.predictors import FineTuned
 from .run import Run
@@ -31,14 +34,18 @@ def epochs_for(settings: Settings, rows: int, tokens: int, on_cpu: bool) -> floa
 
 # %% ../../nbs/recipes/finetune.ipynb #5ee9c118
 def _attempt(
-    run: Run, base: PathLike, train: LabelledTexts, valid: LabelledTexts, title: str, lr: float
+    run: Run, base: PathLike, frozen: Backbone | None, train: LabelledTexts, valid: LabelledTexts, title: str, lr: float
 ) -> FineTuned | None:
     settings = run.settings
-    options = {"seed": settings.seed, "device": settings.device, "precision": settings.precision}
+    options: dict[str, Any] = {
+        "add_letters": False,
+        "seed": settings.seed,
+        "device": settings.device,
+        "precision": settings.precision,
+    }
     learn = classifier_learner(
         train, base, valid=valid or 0, bs=settings.batch_size, wd=settings.weight_decay, **options
     )
-    run.note(learn.notes)
     epochs = epochs_for(settings, len(train), learn.dls.train_ds.lengths.sum(), learn.dls.device.type == "cpu")
     try:
         curve = run.fit(learn, [Stage(epochs, slice(lr / settings.lr_spread, lr), warmup=settings.warmup)], title)
@@ -48,13 +55,17 @@ def _attempt(
     if collapsed(learn.predictor()(sample.texts), sample.targets, train.multi_label):
         return None
     run.curves.append(curve)
-    return learn.predictor()
+    network, working = learn.predictor(), learn.model.working
+    kin = (frozen, working.ids) if frozen and working else None
+    return replace(network, backbone=replace(network.backbone, kin=kin))
 
 
-def fine_tune(run: Run, base: PathLike, train: LabelledTexts, valid: LabelledTexts, title: str) -> FineTuned | None:
-    "`base` fine-tuned on `train`, or `None` if it would not learn."
+def fine_tune(
+    run: Run, base: PathLike, frozen: Backbone | None, train: LabelledTexts, valid: LabelledTexts, title: str
+) -> FineTuned | None:
+    "`base` fine-tuned on `train`, or `None` if it would not learn. `frozen` is `base`, if that is loaded."
     for name, lr in [(title, run.settings.lr), (f"{title}, second try", run.settings.lr / 3)]:
-        network = _attempt(run, base, train, valid, name, lr)
+        network = _attempt(run, base, frozen, train, valid, name, lr)
         release_memory()
         if network is not None:
             return network

@@ -97,7 +97,8 @@ class Fitter:
             lm.model.backbone.save(base := self.run.scratch())
             del lm
             release_memory()
-        if (network := fine_tune(self.run, base, train, valid, self.title(title))) is None:
+        frozen = None if self.tune_task else self.backbone
+        if (network := fine_tune(self.run, base, frozen, train, valid, self.title(title))) is None:
             if self.settings.parts == ("fine-tuned",):
                 raise Collapsed("Fine-tuning collapsed to one answer. Try more --set epochs, or --preset standard.")
             return {}

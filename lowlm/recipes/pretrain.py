@@ -53,14 +53,15 @@ def adapt(run: Run, corpus: Corpus, folder: Path, key: str = "") -> dict[str, An
     settings = run.settings
     names = ("vocab", "vocab_size", "init", "pretrained")
     lm = _learner(settings, corpus, settings.base, **{name: getattr(settings, name) for name in names})
-    run.note(lm.notes)
+    run.notes += lm.notes
     untouched = Backbone.load(settings.base, AutoLanguageModel, hardware=lm.model.backbone.hardware)
     before = None if untouched.new_head else measure(untouched, lm.held_out(), causal=lm.causal, length=settings.block)
     del untouched
     share = kept_share(settings, len(lm.dls.train_ds.stream), lm.dls.device.type == "cpu")
     if share < 1:
         lm.notes.append(
-            f"On a CPU, training stops after {settings.cpu_tokens:,} tokens, {share:.0%} of the preset's schedule. Set --minutes to train longer or shorter."
+            f"On a CPU, training stops after {settings.cpu_tokens:,} tokens, {share:.0%} of the preset's schedule. "
+            "Set --minutes to train longer or shorter."
         )
         run.note(lm.notes)
     stages = stages_from(settings.lm_stages, len(lm.model.groups()), settings.warmup)
@@ -71,7 +72,7 @@ def adapt(run: Run, corpus: Corpus, folder: Path, key: str = "") -> dict[str, An
 def tune_on_task(run: Run, base: PathLike, texts: list[str], title: str) -> LMLearner:
     "`base`, trained a little further as a language model on the task's own `texts`."
     settings, corpus = run.settings, Corpus.read(texts, shares=(1, 0, 0), similarity=None, stubs=None, workers=1)
-    lm = _learner(settings, corpus, base)
+    lm = _learner(settings, corpus, base, add_letters=False)
     run.fit(lm, [Stage(settings.task_epochs, settings.task_lr, warmup=settings.warmup)], title)
     return lm
 

@@ -26,7 +26,7 @@ _CLASSIFIER_ONLY = (
 
 
 class Adaptation:
-    "The run's base, adapted to `sources` without the `labelled` texts. Creating it claims the folder, and `base` trains."
+    "The run's base, adapted to `sources` without the `labelled` texts. Its folder is claimed at once."
 
     def __init__(self, run: Run, sources: Sequence[Any], labelled: list[str], encoding: str) -> None:
         if run.settings.parts == ("ngrams",):

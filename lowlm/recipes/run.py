@@ -22,7 +22,7 @@ from ..models.hub import base_name
 from .budget import Budget
 from ..storage.checkpoint_folder import checkpoint_folder
 from ..storage.folders import PathLike, new_folder
-from ..storage.progress import say
+from ..storage.progress import leads, say
 from ..storage.settings import Settings
 
 if TYPE_CHECKING:
@@ -44,11 +44,8 @@ class Run(ExitStack):
     def __post_init__(self) -> None:
         super().__init__()
         self.budget, self.key, self.checkpoints = Budget(self.settings.minutes), "", None
-        self.leads = os.environ.get("RANK", "0") == "0"  # under torchrun, only the first process writes
         self.alone = os.environ.get("WORLD_SIZE", "1") == "1"
-        self.out = (
-            Path(self.destination).expanduser().resolve() if self.destination is not None and self.leads else None
-        )
+        self.out = Path(self.destination).expanduser().resolve() if self.destination is not None and leads() else None
 
     def scratch(self) -> Path:
         "A folder that lasts as long as the run."
@@ -96,6 +93,6 @@ class Run(ExitStack):
                 checkpoint=file if self.checkpoints or not self.alone else None,
                 checkpoint_minutes=self.settings.checkpoint_minutes,
                 key=self.key,
-                cbs=[Bar(title)] * self.leads,
+                cbs=Bar(title),
             )
         return learn.curve(title)

@@ -137,6 +137,7 @@ def classifier_learner(
     valid: Any = 0.2,
     bs: int = 16,
     recall: float | dict[str, float] | None = None,
+    add_letters: bool = True,
     seed: int = 0,
     device: str = "auto",
     precision: str = "auto",
@@ -145,7 +146,8 @@ def classifier_learner(
     """A Learner that fine-tunes `base` on `data`: a `LabelledTexts`, or anything that it reads.
 
     `base` is a Hub name, a folder or a language-model Learner. `valid` is more labelled data, or the share of `data` to
-    hold out. `recall` is the share of a label's cases to find. Other `options` go to fastai's `Learner`.
+    hold out. `recall` is the share of a label's cases to find. `add_letters` gives `base` any script that
+    it cannot read. Other `options` go to fastai's `Learner`.
     """
     data, notes = LabelledTexts.read(data), list[str]()
     data.check_trainable()
@@ -165,7 +167,9 @@ def classifier_learner(
             label2id={label: i for i, label in enumerate(train.labels)},
             problem_type="multi_label_classification" if train.multi_label else "single_label_classification",
         )
-    notes += cover(backbone, train.texts, seed=seed)
+    notes += cover(backbone, train.texts, seed=seed) if add_letters else []
+    for note in notes:
+        say(f"Note: {note}")
     dls = TextDataLoaders(train, valid, backbone, bs, seed)
     used = torch.from_numpy(np.concatenate([chunk for text in dls.train_ds.chunks for chunk in text]))
     usual = {"loss_func": BalancedLoss(train.targets, train.multi_label), "metrics": _accuracy(train.multi_label)}

@@ -22,10 +22,12 @@ from ..data.seen import corpus_fingerprints, is_seen
 from ..data.text import Fingerprints
 from ..evaluation.lm_report import lm_pages
 from ..models.backbone import Backbone
+from ..models.coverage import cover
 from ..models.hardware import Hardware
 from ..models.manifest import write_manifest
 from ..storage.errors import UserError
 from ..storage.folders import PathLike, new_folder
+from ..storage.progress import say
 from ..storage.settings import Settings
 from . import sampling
 from .batches import Batches
@@ -116,7 +118,7 @@ class LMLearner(TextLearner):
         return pd.DataFrame(rows, columns=["context", "token", "guesses"])
 
     def write(self, folder: Path, record: dict[str, Any], before: Bits | None = None) -> dict[str, Any]:
-        "Write the model, its scores beside those from `before`, and `record` into the empty `folder`. Gives the scores."
+        "Write the model, its scores beside those from `before`, and `record` into `folder`. Gives the scores."
         scores = {name: asdict(bits) for name, bits in [("model", self.score()), ("base", before)] if bits}
         metrics = {"objective": "causal" if self.causal else "masked", "scores": scores, "notes": self.notes}
         record = {"settings": {"base": self.base, "seed": self.seed}, "corpus": self.corpus.ledger} | record
@@ -149,6 +151,7 @@ def lm_learner(
     vocab_size: int | Literal["base"] | None = None,
     init: Init = "pieces",
     pretrained: bool = True,
+    add_letters: bool = True,
     block: int = 128,
     bs: int = 8,
     mask_share: float = 0.3,
@@ -161,7 +164,8 @@ def lm_learner(
     """A Learner that trains `base` on `corpus`: a `Corpus`, or a source for one.
 
     `vocab` is keep, trim, extend, replace or a tokenizer, and `init` starts its new tokens. Without `pretrained`, only
-    the architecture of `base` is used. Other `options` go to fastai's `Learner`.
+    the architecture of `base` is used. `add_letters` gives it any script that it cannot read. Other
+    `options` go to fastai's `Learner`.
     """
     corpus = corpus if isinstance(corpus, Corpus) else Corpus.read(corpus, seed=seed)
     with base_folder(Settings.resolve().base if base is None else base) as (folder, name, inherited):
@@ -169,6 +173,9 @@ def lm_learner(
     backbone, notes = with_vocabulary(
         backbone, corpus, vocab, size=vocab_size, init=init, pretrained=pretrained, seed=seed
     )
+    notes += cover(backbone, list(first_bytes(corpus.texts(), 2_000_000)), seed=seed) if add_letters else []
+    for note in notes:
+        say(f"Note: {note}")
     tokenizer, causal, block = backbone.tokenizer, backbone.network.can_generate(), min(block, backbone.max_length)
     if not causal and tokenizer.mask_token is None:
         raise UserError(f"{name} is a masked model, but the tokenizer has no mask token. Use one that has.")

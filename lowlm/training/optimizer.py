@@ -38,7 +38,12 @@ class FusedAdamW(Optimizer):
         groups = [[weight for weight in group if weight.grad is not None] for group in self.param_lists]
         if not any(groups):
             return
-        norm = torch.nn.utils.get_total_norm([weight.grad for group in groups for weight in group])
+        every = [weight for group in groups for weight in group]
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in every])
+        scale: torch.Tensor | None = (norm / self.clip).clamp(min=1)
+        if norm.device.type == "mps":  # elsewhere the kernel clips as it goes
+            torch.nn.utils.clip_grads_with_norm_(every, self.clip, norm)
+            scale = None
         for group, hyper in zip(groups, self.hypers):
             for decays in (True, False):
                 if chosen := [self._moments(weight) for weight in group if (weight.ndim > 1) == decays]:
@@ -46,6 +51,6 @@ class FusedAdamW(Optimizer):
                     adam(
                         *(weights, gradients, means, squares, [], steps),
                         lr=float(hyper["lr"]), beta1=float(hyper["mom"]), beta2=hyper["sqr_mom"], eps=hyper["eps"],
-                        weight_decay=hyper["wd"] * decays, grad_scale=(norm / self.clip).clamp(min=1),
+                        weight_decay=hyper["wd"] * decays, grad_scale=scale,
                         fused=True, decoupled_weight_decay=True, amsgrad=False, maximize=False,
                     )  # fmt: skip

@@ -53,7 +53,7 @@ class Team:
         trainable = [weight.requires_grad for weight in model.parameters()]
         if self._wrapped is None or self._wrapped[0] != trainable:  # the wrapper must know what is frozen
             self._wrapped = None
-            options: dict[str, Any] = {"find_unused_parameters": True, "broadcast_buffers": False, "init_sync": False}
+            options: dict[str, Any] = {"find_unused_parameters": True, "init_sync": False}
             self._wrapped = trainable, DistributedDataParallel(model, **options)
         with nullcontext() if last else self._wrapped[1].no_sync():
             yield self._wrapped[1]

@@ -5,15 +5,13 @@
 # %% auto #0
 __all__ = ['with_vocabulary']
 
-# %% ../../nbs/training/vocabulary.ipynb #6e04844f
-from itertools import islice
+# %% ../../nbs/training/vocabulary.ipynb #ad5ae23d
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ..data.corpus import Corpus
 from ..models.backbone import Backbone
-from ..models.coverage import cover
 from ..models.revocab import rebuilt
 from ..storage.errors import unknown
 from .bits import first_bytes
@@ -61,4 +59,4 @@ def with_vocabulary(
         ids = token_ids(corpus, tokenizer).ids if init == "focus" else None
         transfer = plan_transfer(backbone.tokenizer, tokenizer, init, ids)
         backbone, notes = rebuilt(backbone, tokenizer, transfer, seed=seed), [str(transfer)]
-    return backbone, notes + cover(backbone, list(first_bytes(islice(corpus.texts(), 5000), 2_000_000)), seed=seed)
+    return backbone, notes

@@ -8,11 +8,13 @@ __all__ = ['Spelling', 'is_byte_level', 'spellings']
 # %% ../../nbs/vocab/spelling.ipynb #ad5ae23d
 from typing import Any
 
-from transformers.convert_slow_tokenizer import bytes_to_unicode
+from tokenizers.pre_tokenizers import ByteLevel
 
 # %% ../../nbs/vocab/spelling.ipynb #4df3d7ae
 Spelling = tuple[bytes, bool]  # the text, and whether it starts a word
-_BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}
+# Byte-level BPE writes a printable byte as itself, and the others, in order, as the letters from U+0100 on.
+_OWN = sorted(ord(letter) for letter in ByteLevel.alphabet() if ord(letter) < 256)
+_BYTE_OF = {chr(b): b for b in _OWN} | {chr(256 + i): b for i, b in enumerate(sorted(set(range(256)) - set(_OWN)))}
 
 
 def is_byte_level(tokenizer: Any) -> bool:
