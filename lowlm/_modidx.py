@@ -499,8 +499,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'lowlm/recipes/fitting.py'),
                                        'lowlm.recipes.fitting.Fitter.backbone': ( 'recipes/fitting.html#fitter.backbone',
                                                                                   'lowlm/recipes/fitting.py'),
-                                       'lowlm.recipes.fitting.Fitter.covered_base': ( 'recipes/fitting.html#fitter.covered_base',
-                                                                                      'lowlm/recipes/fitting.py'),
                                        'lowlm.recipes.fitting.Fitter.encoder': ( 'recipes/fitting.html#fitter.encoder',
                                                                                  'lowlm/recipes/fitting.py'),
                                        'lowlm.recipes.fitting.Fitter.fit': ('recipes/fitting.html#fitter.fit', 'lowlm/recipes/fitting.py'),

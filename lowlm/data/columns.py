@@ -34,7 +34,7 @@ def find_text_column(name: str, columns: list[str], rows: Sequence[Row], wanted:
     if wanted is not None:
         return Table(name, columns, iter(())).column(wanted)
     if len(columns) == 1:
-        if columns[0].casefold() in LABEL_NAMES:
+        if columns[0].casefold() in LABEL_NAMES or _ID_NAME.fullmatch(columns[0]):
             raise UserError(f"{name} has only the column {columns[0]!r}. Add the texts, or name it with --text.")
         return 0
     names = [column.casefold() for column in columns]
@@ -52,7 +52,8 @@ def find_text_column(name: str, columns: list[str], rows: Sequence[Row], wanted:
 # %% ../../nbs/data/columns.ipynb #468d627b
 def _is_flag(cells: list[str]) -> bool:
     "Whether `cells` say yes or no. A few strays are allowed here, so that the error can name their rows."
-    return sum(n for cell, n in Counter(cells).items() if mark(cell) in YES | NO) > 0.9 * len(cells)
+    strays = sum(n for cell, n in Counter(cells).items() if mark(cell) not in YES | NO)
+    return bool(cells) and strays <= max(len(cells) // 10, len(cells) > 4)
 
 
 def _repeats(cells: list[str]) -> bool:

@@ -11,6 +11,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 from ..storage.errors import UserError
 
@@ -23,7 +24,7 @@ def _layout(sample: list[str], usual: str, headed: bool) -> tuple[str, int]:
     "The delimiter that cuts most of `sample` into the same number of cells, and that number."
 
     def fit(delimiter: str) -> tuple[tuple[int, bool, bool], str, int]:
-        quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
         widths = [len(cells) for cells in csv.reader(sample, delimiter=delimiter, quoting=quoting) if len(cells) > 1]
         width, rows = Counter(widths).most_common(1)[0] if widths else (1, 0)
         return (rows, delimiter in sample[0], delimiter == usual), delimiter, width
@@ -78,7 +79,9 @@ def delimited_rows(lines: Iterable[str], name: str, *, usual: str = ",", names: 
         if cells is None and _strict([line, '"'], delimiter):
             cells = _spanning(line, ahead, lines, delimiter, width)
         extra = sum(cell.count("\n") for cell in cells or [])
-        if cells is None and len(cells := _literal(line, delimiter)) != width:
-            raise UserError(f'{name}, line {number}: a quote mark is not closed. Inside quotes, write " as "".')
+        if cells is None:
+            cells = _literal(line, delimiter)
+            if len(cells) != width:
+                raise UserError(f'{name}, line {number}: a quote mark is not closed. Inside quotes, write " as "".')
         yield number, cells
         number += 1 + extra

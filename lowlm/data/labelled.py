@@ -84,7 +84,11 @@ def _encode(name: str, given: list[list[str]]) -> tuple[list[str], Flags, list[s
     for i, row in enumerate(given):
         targets[i, [column[usual[label]] for label in row]] = True
     varied = sorted({label for spelling, label in usual.items() if tidy(spelling) != label})
-    return labels, targets, [f"Spellings that differ in case or spaces were merged: {quoted(varied)}."] * bool(varied)
+    return (
+        labels,
+        targets,
+        [f"Spellings that differ only in case or form were merged: {quoted(varied)}."] * bool(varied),
+    )
 
 # %% ../../nbs/data/labelled.ipynb #ddb1ff72
 @dataclass(frozen=True, eq=False, repr=False)

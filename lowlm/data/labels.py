@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['RowLabels', 'CHECKS', 'TICKS', 'YES', 'NO', 'label_key', 'spellings', 'mark', 'from_flags', 'from_column']
 
-# %% ../../nbs/data/labels.ipynb #a33c3055
+# %% ../../nbs/data/labels.ipynb #96445689
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,8 +19,9 @@ RowLabels = list[list[str] | None]
 
 
 def label_key(label: str) -> str:
-    "What spellings of one label share: they may differ in case, in spaces, or as `1` and `1.0` do."
-    return re.sub(r"^(-?\d+)\.0$", r"\1", "".join(tidy(label).casefold().split()))
+    "What spellings of one label share: they may differ in case, spaces or a full stop, or as `1` and `1.0` do."
+    key = re.sub(r"[\s\u200b\ufeff]", "", unicodedata.normalize("NFKC", label).casefold())
+    return re.sub(r"^(-?\d+)([.,]0{1,2})?(e\+?0+)?$|(?<=\w)\.$", r"\1", key)
 
 
 def spellings(labels: Sequence[str]) -> dict[str, str]:

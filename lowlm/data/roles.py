@@ -25,7 +25,7 @@ def for_choosing(valid: LabelledTexts, train: LabelledTexts, notes: list[str]) -
     if extra := fresh.labels[known:]:
         notes.append(f"Labels that only the validation file has, which the model cannot learn: {quoted(extra)}.")
         fresh = replace(fresh, labels=train.labels, targets=fresh.targets[:, :known])
-    return fresh if train.multi_label else fresh.take(fresh.targets.any(1))
+    return fresh if train.multi_label else fresh.take(fresh.targets.sum(1) > 0)
 
 
 def for_scoring(

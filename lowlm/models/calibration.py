@@ -7,7 +7,7 @@ __all__ = ['Floats', 'log_loss', 'Calibration']
 
 # %% ../../nbs/models/calibration.ipynb #afbd4c15
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,11 +38,11 @@ class Calibration:
         return np.asarray(np.exp(logits - normaliser))
 
     @classmethod
-    def fit(cls, scores: Floats, targets: Flags, multi_label: bool, *, usual: float = 1.0) -> Self:
+    def fit(cls, scores: Floats, targets: Flags, multi_label: bool, *, usual: float = 1.0) -> "Calibration":
         "The calibration that best explains held-out `targets`. Few rows leave it near the `usual` scale."
         from scipy.optimize import minimize
 
-        def build(x: Floats) -> Self:
+        def build(x: Floats) -> Calibration:
             return cls(multi_label, usual * float(np.exp(x[0])), tuple(x[1:].tolist()) or (0.0,))
 
         def loss(x: Floats) -> tuple[float, Floats]:

@@ -18,6 +18,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from ..storage.errors import UserError, unknown
 
 # %% ../../nbs/models/hardware.ipynb #cd30af7a
+# torch's CPU kernels keep megabytes for every batch shape that they have met, up to a thousand shapes by default.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 

@@ -63,7 +63,8 @@ def fit_linear(
     "A calibrated predictor, with its probabilities and the targets for held-out rows. Those of `valid` come last."
     counts, multi = count_ngrams(train.texts), train.multi_label
     embeddings = encoder(train.texts) if encoder else np.zeros((len(train), 0), np.float32)
-    scores, targets = [np.zeros((0, len(train.labels)))], [train.targets[:0]]
+    scores: list[Floats] = [np.zeros((0, len(train.labels)))]
+    targets = [train.targets[:0]]
     for out in folds(train.targets, train.groups, 5, seed, enough=500):
         partial = _fit(counts[~out], embeddings[~out], train.targets[~out], multi, cost, encoder_share)
         scores.append(partial.apply(counts[out], embeddings[out]))

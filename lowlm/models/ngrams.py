@@ -23,7 +23,7 @@ _BASE, _MIX, _SPACE = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15), o
 
 def _bucket(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
     mixed = hashes * _MIX
-    return (((mixed ^ (mixed >> np.uint64(32))) * _MIX) >> np.uint64(44)).astype(np.int64)
+    return np.asarray(((mixed ^ (mixed >> np.uint64(32))) * _MIX) >> np.uint64(44), np.int64)
 
 
 def _count_block(texts: Sequence[str]) -> sparse.csr_array:

@@ -37,7 +37,7 @@ def _tokenizer(family: Family) -> Any:
     pairs = ByteLevelBPETokenizer()
     specials = _ROBERTA_SPECIALS if family == "roberta" else ["<|endoftext|>"]
     pairs.train_from_iterator([text], 700, show_progress=False, special_tokens=list(specials))
-    kind = transformers.RobertaTokenizer if family == "roberta" else transformers.GPT2Tokenizer
+    kind: Any = transformers.RobertaTokenizer if family == "roberta" else transformers.GPT2Tokenizer
     merges = [tuple(merge) for merge in json.loads(pairs.to_str())["model"]["merges"]]
     return kind(vocab=pairs.get_vocab(), merges=merges)
 

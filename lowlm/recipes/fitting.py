@@ -68,10 +68,6 @@ class Fitter:
             backbone.save(self.base)
         return backbone
 
-    def covered_base(self) -> PathLike:
-        "The base, with any letters that the data needs."
-        return self.backbone and self.base
-
     @cached_property
     def encoder(self) -> "Encoder":
         from lowlm.models.encoder import Encoder
@@ -79,25 +75,31 @@ class Fitter:
         return Encoder(self.backbone, self.settings.encoder_depths)
 
     def _linear(self, train: LabelledTexts, valid: LabelledTexts) -> dict[str, Held]:
-        settings, encoders = self.settings, {"ngrams": None}
+        settings = self.settings
+        encoders: dict[str, Encoder | None] = {"ngrams": None}
         if "quick" in settings.parts:
             self.encoder(self.data.texts + valid.texts, remember=True)
             encoders = {"quick": self.encoder} | encoders
-        options = {"cost": settings.svm_cost, "encoder_share": settings.encoder_share, "seed": settings.seed}
+        options: dict[str, Any] = {
+            "cost": settings.svm_cost,
+            "encoder_share": settings.encoder_share,
+            "seed": settings.seed,
+        }
         return {name: fit_linear(train, valid, encoder, **options) for name, encoder in encoders.items()}
 
     def _network(self, train: LabelledTexts, valid: LabelledTexts, title: str) -> dict[str, Held]:
         from lowlm.recipes.finetune import fine_tune
 
-        base: Any = self.covered_base()
+        frozen: Backbone | None = self.backbone  # first, since loading it may add letters to the base
+        base = self.base
         if self.tune_task:
             from lowlm.recipes.pretrain import tune_on_task
 
             lm = tune_on_task(self.run, base, train.texts + train.unlabelled, self.title(TASK_TUNING[title]))
             lm.model.backbone.save(base := self.run.scratch())
+            frozen = None
             del lm
             release_memory()
-        frozen = None if self.tune_task else self.backbone
         if (network := fine_tune(self.run, base, frozen, train, valid, self.title(title))) is None:
             if self.settings.parts == ("fine-tuned",):
                 raise Collapsed("Fine-tuning collapsed to one answer. Try more --set epochs, or --preset standard.")
@@ -123,7 +125,9 @@ class Fitter:
         weights = {name: float(name in wanted) for name in fitted}
         if self.settings.parts != ("fine-tuned",):
             weights = blend_weights(held, targets, train.multi_label, wanted)
-        parts = [Part(name, weights[name], part, self._thresholds(*rows)) for name, (part, *rows) in fitted.items()]
+        parts = [
+            Part(name, weights[name], part, self._thresholds(p, truth)) for name, (part, p, truth) in fitted.items()
+        ]
         seen = np.concatenate([train.groups, valid.groups])
         model = Model(train.labels, train.multi_label, parts, {}, seen, train.layout)
         return replace(model, thresholds=self._thresholds(model.blend(held), targets))
@@ -139,6 +143,6 @@ class Fitter:
                 parts.append(Part("fine-tuned", weight, replace(network, calibration=calibration), thresholds))
             if not parts:
                 raise Collapsed("Fine-tuning on every label collapsed. Try another --seed, or --preset quick.")
-        for name, (linear, *rows) in self._linear(self.data, valid).items():
-            parts.append(Part(name, kept[name][0], linear, self._thresholds(*rows)))
+        for name, (linear, probabilities, targets) in self._linear(self.data, valid).items():
+            parts.append(Part(name, kept[name][0], linear, self._thresholds(probabilities, targets)))
         return replace(model, parts=parts, seen=np.concatenate([self.data.groups, valid.groups]))

@@ -43,7 +43,8 @@ class Run(ExitStack):
 
     def __post_init__(self) -> None:
         super().__init__()
-        self.budget, self.key, self.checkpoints = Budget(self.settings.minutes), "", None
+        self.budget, self.key = Budget(self.settings.minutes), ""
+        self.checkpoints: Path | None = None
         self.alone = os.environ.get("WORLD_SIZE", "1") == "1"
         self.out = Path(self.destination).expanduser().resolve() if self.destination is not None and leads() else None
 

@@ -125,7 +125,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         if stray := [key for key in merged if key not in cls.model_fields]:
             raise unknown("setting", stray[0], cls.model_fields, "" if stray[0] in given else str(file))
         try:
-            return cls(**merged)
+            return cls.model_validate(merged)
         except ValidationError as error:
             problem = error.errors()[0]
             key, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ").rstrip(".")

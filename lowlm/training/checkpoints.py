@@ -41,6 +41,7 @@ def _read(path: Path, key: str) -> tuple[dict[str, Any], dict[str, torch.Tensor]
 class Checkpoint(Callback):
     "Save the fit to `file` every few `minutes`, and resume from it. `key` names the data and settings."
 
+    learn: Any
     order, run_valid = 70, False
 
     def __init__(self, file: PathLike, key: str, minutes: float = 5) -> None:

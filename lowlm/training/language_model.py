@@ -139,7 +139,7 @@ def _loaders(train: CausalBlocks, valid: CausalBlocks, bs: int, seed: int) -> Da
     # Validation runs over the whole vocabulary, so it takes few blocks at a time, and 32 in all.
     watched = Batches(valid, bs=16 if isinstance(valid, MaskedBlocks) else 4, n=min(32, len(valid)), seed=seed)
     dls = DataLoaders(Batches(train, bs=bs, shuffle=True, seed=seed), watched, device=device)
-    dls.n_inp = 2
+    dls.n_inp = 2  # type: ignore[attr-defined]
     return dls
 
 

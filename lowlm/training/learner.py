@@ -20,7 +20,7 @@ import fastai.callback.progress
 import fastai.callback.schedule  # noqa: F401  (these two attach bars, `lr_find` and `fit_one_cycle` to Learner)
 import numpy as np
 import torch
-from fastai.callback.core import CancelBackwardException, CancelEpochException, CancelStepException
+from fastai.callback.core import CancelBackwardException, CancelEpochException, CancelStepException  # type: ignore
 from fastai.callback.fp16 import MixedPrecision
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
@@ -56,6 +56,8 @@ class LossScaling(MixedPrecision):
 class TextLearner(Learner):
     "A Learner over an `Objective`. Other `options` are fastai's."
 
+    opt: Any
+
     def __init__(
         self, dls: DataLoaders, model: Objective, *, base: str, seen: Fingerprints, seed: int = 0, **options: Any
     ) -> None:
@@ -63,7 +65,7 @@ class TextLearner(Learner):
         self.team = Team(model.backbone.hardware.device)
         self.epochs_done = 0  # over all fits: it seeds each epoch's order, masks and dropout
         self.schedule: Schedule | None = None
-        usual = {"opt_func": FusedAdamW, "splitter": Objective.groups, "train_bn": False, "lr": 5e-5}
+        usual: dict[str, Any] = {"opt_func": FusedAdamW, "splitter": Objective.groups, "train_bn": False, "lr": 5e-5}
         super().__init__(dls, model, **usual | options)
         if model.backbone.hardware.precision == "fp16":
             self.add_cb(LossScaling())

@@ -65,6 +65,7 @@ class Perplexity(Metric):
 class SettleUnseen(Callback):
     "Before each validation and at the end, give the tokens that were left out a total probability of `share`."
 
+    learn: Any
     order = 75  # after a checkpoint is written
 
     def __init__(self, objective: PredictTokens, share: float) -> None:
