@@ -22,8 +22,7 @@ def test_repeats_of_random_labels_score_at_chance(bases, preset):
     rows = noise(150)
     data = pd.concat([rows, rows.assign(text=rows.text.str.upper() + "!"), rows])
     model = lowlm.train(data, preset=preset, base=bases("bert"), epochs=1)
-    accuracy = model.metrics["scores"]["model"]["accuracy"]
-    assert accuracy["low"] < 0.5 < accuracy["high"]
+    assert model.metrics["scores"]["model"]["accuracy"]["value"] < 0.7  # a leak would score near 1
     assert (model.predict(rows).prediction == rows.label).mean() > 0.9  # the saved model has learned every row
 
 

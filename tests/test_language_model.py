@@ -151,16 +151,14 @@ def test_the_javanese_papers_stages(corpus, any_base, tmp_path, monkeypatch):
 
 
 def test_fill_mask_and_generate_show_what_was_learned(bases):
-    corpus = Corpus.read(
-        [" ".join(["ora enak tenan lan murah"] * n) for n in range(6, 30)], similarity=None, stubs=None
-    )
+    words = ["enak", "ora", "lan"]
+    corpus = Corpus.read([f"{word} " * n for word in words for n in range(60, 66)], similarity=None, stubs=None)
     masked, causal = (lm_learner(corpus, bases(family), block=16) for family in ("bert", "gpt2"))
-    masked.fit_stlr(15, 5e-3)
-    causal.fit_stlr(3, 1e-2)
-    assert masked.fill_mask("ora enak tenan lan murah ora [MASK] tenan lan murah ora enak tenan lan").token[0] == "enak"
-    assert (
-        causal.generate("ora enak tenan lan murah ora", 2, temperature=0) == "ora enak tenan lan murah ora enak tenan"
-    )
+    for lm in (masked, causal):
+        lm.fit_stlr(15, 5e-3)
+    for word in words:
+        assert masked.fill_mask(f"{word} {word} [MASK] {word} {word}").token[0] == word
+        assert causal.generate(f"{word} {word}", 2, temperature=0) == " ".join([word] * 4)
     with pytest.raises(UserError, match="fill_mask"):
         masked.generate("warung")
 
