@@ -38,8 +38,11 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
     "Sentences that say how good the model is."
     if "scores" not in metrics:
         return ["This model has no score. Run `lowlm evaluate` on labelled texts that it has not seen."]
-    gains, accuracy = metrics["gain_over"], metrics["scores"]["model"]["accuracy"]["value"]
-    sentences = [f"The model got {accuracy:.0%} of {metrics['rows']:,} unseen texts entirely right."]
+    gains, accuracy = metrics["gain_over"], Score(**metrics["scores"]["model"]["accuracy"])
+    sentences = [
+        f"The model got {accuracy.value:.0%} of {metrics['rows']:,} unseen texts entirely right. "
+        f"On more texts like them, expect {accuracy.low:.0%} to {accuracy.high:.0%}."
+    ]
     if metrics.get("weights", {}).get("ngrams") == 1:
         sentences.append("It is itself the n-gram baseline.")
     elif "ngrams" in gains:

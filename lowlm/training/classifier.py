@@ -36,6 +36,7 @@ from ..storage.settings import Settings, recalls
 from .batches import Batches, ChunkedTexts
 from .classify import BalancedLoss, Classify
 from .learner import TextLearner, base_folder
+from .showing import shown
 
 # %% ../../nbs/training/classifier.ipynb #179de7c0
 class TextDataLoaders(DataLoaders):
@@ -57,9 +58,9 @@ class TextDataLoaders(DataLoaders):
 
     def show_batch(self, max_n: int = 9) -> pd.DataFrame:
         "Some training rows, with the tokens that the network reads."
-        shown = self.data[0].to_frame().sample(min(max_n, len(self.data[0])), random_state=self.train.seed)
-        tokens = map(self.backbone.tokenizer.convert_ids_to_tokens, self.backbone.tokenize(list(shown.text)))
-        return shown.assign(tokens=[" ".join(text) for text in tokens])
+        rows = self.data[0].to_frame().sample(min(max_n, len(self.data[0])), random_state=self.train.seed)
+        tokens = map(self.backbone.tokenizer.convert_ids_to_tokens, self.backbone.tokenize(list(rows.text)))
+        return shown(rows.assign(tokens=[" ".join(text) for text in tokens]))
 
 # %% ../../nbs/training/classifier.ipynb #51937ce9
 class ClassifierLearner(TextLearner):
@@ -97,7 +98,7 @@ class ClassifierLearner(TextLearner):
     def show_results(self, ds_idx: int = 1, *, max_n: int = 9) -> pd.DataFrame:  # type: ignore[override]
         "Some validation rows, or training rows if `ds_idx` is 0, with the network's answers."
         rows = self.dls.data[ds_idx].to_frame()
-        return self.predict(rows.sample(min(max_n, len(rows)), random_state=self.seed))
+        return shown(self.predict(rows.sample(min(max_n, len(rows)), random_state=self.seed)))
 
     def save_pretrained(self, folder: PathLike, *, test: Any = None, force: bool = False) -> None:
         "Write a model folder. The validation rows guided training, so its report has scores only given `test` rows."
@@ -134,7 +135,7 @@ def classifier_learner(
     data: Any,
     base: PathLike | TextLearner | None = None,
     *,
-    valid: Any = 0.2,
+    valid: Any = None,
     bs: int = 16,
     recall: float | dict[str, float] | None = None,
     add_letters: bool = True,
@@ -146,13 +147,13 @@ def classifier_learner(
     """A Learner that fine-tunes `base` on `data`: a `LabelledTexts`, or anything that it reads.
 
     `base` is a Hub name, a folder or a language-model Learner. `valid` is more labelled data, or the share of `data` to
-    hold out. `recall` is the share of a label's cases to find. `add_letters` gives `base` any script that
-    it cannot read. Other `options` go to fastai's `Learner`.
+    hold out, by default a fifth. `recall` is the share of a label's cases to find. `add_letters` gives `base` any
+    script that it cannot read. Other `options` go to fastai's `Learner`.
     """
     data, notes = LabelledTexts.read(data), list[str]()
     data.check_trainable()
-    if isinstance(valid, int | float):
-        train, valid = data.split(valid, seed=seed)
+    if valid is None or isinstance(valid, int | float):
+        train, valid = data.split(0.2 if valid is None else valid, seed=seed)
     else:
         train, valid = data, for_choosing(LabelledTexts.read(valid, like=data.layout), data, notes)
     wanted = recall_targets(recalls(recall), data)

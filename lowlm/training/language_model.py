@@ -7,7 +7,7 @@ __all__ = ['AutoLanguageModel', 'LMLearner', 'lm_learner']
 
 # %% ../../nbs/training/language_model.ipynb #3fc85f78
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,7 +35,8 @@ from .bits import Bits, first_bytes, measure
 from .blocks import IGNORE, CausalBlocks, MaskedBlocks, Stream
 from .learner import TextLearner, base_folder
 from .predict_tokens import Perplexity, PredictTokens, SettleUnseen
-from .schedules import Stage, stages_from
+from .schedules import Stage, kept_share, stages_from
+from .showing import shown
 from .vocabulary import with_vocabulary
 from ..vocab.ids import token_ids
 from ..vocab.transfer import Init
@@ -60,9 +61,21 @@ class LMLearner(TextLearner):
     inherited: Fingerprints  # what the base had seen
     notes: list[str]
 
-    def gradual_stages(self) -> list[Stage]:
+    def gradual_stages(self, minutes: float | None = None) -> list[Stage]:
         "The stages of the `adapt` preset: embeddings and head, then everything."
-        return stages_from(Settings.resolve("adapt").lm_stages, len(self.splitter(self.model)))
+        return self.preset_stages(Settings.resolve("adapt", minutes=minutes))
+
+    def preset_stages(self, settings: Settings) -> list[Stage]:
+        "The stages that `settings` give, shortened on a CPU that has no time limit."
+        share = kept_share(settings, len(self.dls.train_ds.stream), self.dls.device.type == "cpu")
+        if share < 1:
+            self.notes.append(
+                f"On a CPU, training stops after {settings.cpu_tokens:,} tokens, {share:.0%} of the preset's schedule. "
+                "Set the minutes to train longer or shorter."
+            )
+            say(f"Note: {self.notes[-1]}")
+        stages = stages_from(settings.lm_stages, len(self.splitter(self.model)), settings.warmup)
+        return [replace(stage, epochs=stage.epochs * share) for stage in stages]
 
     def held_out(self, limit: int = 60_000) -> list[str]:
         "Up to `limit` bytes of the corpus's test documents, without any that the base had seen."
@@ -99,9 +112,8 @@ class LMLearner(TextLearner):
         "Some training blocks as the network reads them, and their targets."
         ids, where, targets = (tensor[:max_n] for tensor in next(iter(self.dls.train)))
         decode = self.model.backbone.tokenizer.decode
-        return pd.DataFrame(
-            {"input": [decode(row[row >= 0]) for row in ids], "targets": [decode(t[w]) for t, w in zip(targets, where)]}
-        )
+        rows = [(decode(row[row >= 0]), decode(answers[asked])) for row, asked, answers in zip(ids, where, targets)]
+        return shown(pd.DataFrame(rows, columns=["input", "targets"]))
 
     @torch.no_grad()
     def show_results(self, *, max_n: int = 9) -> pd.DataFrame:  # type: ignore[override]
@@ -115,7 +127,7 @@ class LMLearner(TextLearner):
             before, after = ids[row, max(0, i - 10) : i + self.causal], ids[row, i + 1 : i + 6 * (not self.causal)]
             context = f"{decode(before)} ___ {decode(after[after >= 0])}"
             rows.append((context, decode(targets[row, i]), ", ".join(decode([guess]).strip() for guess in guesses)))
-        return pd.DataFrame(rows, columns=["context", "token", "guesses"])
+        return shown(pd.DataFrame(rows, columns=["context", "token", "guesses"]))
 
     def write(self, folder: Path, record: dict[str, Any], before: Bits | None = None) -> dict[str, Any]:
         "Write the model, its scores beside those from `before`, and `record` into `folder`. Gives the scores."

@@ -108,9 +108,9 @@ class TextLearner(Learner):
 
     def fit_gradual(self, stages: Sequence[Stage] | None = None, **options: Any) -> None:
         "Unfreeze stage by stage, by default as `gradual_stages` says. `options` go to `fit_stages`."
-        self.fit_stages(self.gradual_stages() if stages is None else stages, **options)
+        self.fit_stages(self.gradual_stages(options.get("minutes")) if stages is None else stages, **options)
 
-    def gradual_stages(self) -> list[Stage]:
+    def gradual_stages(self, minutes: float | None = None) -> list[Stage]:
         "ULMFiT's order: the head, then one more group in each epoch, with discriminative rates."
         count = len(self.splitter(self.model))
         return [Stage(1, slice(1e-3 if n == 1 else 2e-4), range(-n, 0)) for n in range(1, count + 1)]
