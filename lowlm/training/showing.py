@@ -25,5 +25,5 @@ def shown(table: pd.DataFrame) -> pd.DataFrame:
             ipython.display.display(table)
 
     show()
-    object.__setattr__(copy, "_ipython_display_", lambda: shell.execution_count == cell or show())
+    object.__setattr__(copy, "_ipython_display_", lambda: show() if shell.execution_count != cell else None)
     return copy
