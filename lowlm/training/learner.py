@@ -128,6 +128,8 @@ class TextLearner(Learner):
     def _do_fit(self) -> None:
         before, start = self.epochs_done, self.schedule.done // len(self.dls.train) if self.schedule else 0
         self.epochs_done += self.n_epoch
+        if start and (bar := getattr(getattr(self, "progress", None), "mbar", None)):
+            bar.update(0)  # fastai's bar starts its clock only at epoch 0
         try:
             with seeded(self.seed), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Your generator is empty")  # no validation rows
