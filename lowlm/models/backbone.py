@@ -85,6 +85,10 @@ class Backbone:
         except Exception as error:  # each file format fails in its own way
             reason = str(error).strip().partition("\n")[0]
             raise UserError(f"Cannot load the network in {base}: {reason}. Get a fresh copy, or use another.") from None
+        if hardware.device.type == "cpu" and hardware.precision == "fp32":
+            # A matrix product rounds by where its weights lie in memory, and in a mapped file they lie anywhere.
+            for weight in set(network.parameters()) - {network.get_input_embeddings().weight}:
+                weight.data = weight.data.clone()
         give_padding(tokenizer)
         if getattr(network.config, "pad_token_id", None) is None:
             network.config.pad_token_id = tokenizer.pad_token_id

@@ -50,7 +50,7 @@ def _apply(changes: Arrays, network: Any) -> None:
         if f"{name}:rows" in changes:
             weight.data[changes[f"{name}:rows"]] = torch.from_numpy(changes[name]).to(weight.device)
         elif name in changes:
-            weight.data = torch.from_numpy(changes[name]).view_as(weight).to(weight.device)
+            weight.data = torch.tensor(changes[name], device=weight.device).view_as(weight)
 
 # %% ../../nbs/models/store.ipynb #b4d3d50c
 @dataclass
