@@ -161,8 +161,8 @@ def test_fastai_methods_work(bases, tmp_path):
 
 
 def test_several_labels(bases, tmp_path):
-    learn = learner(bases("bert"), make_symptoms())
-    learn.fit_stlr(20, 5e-3)
+    learn = learner(bases("bert"), make_symptoms(600))
+    learn.fit_stlr(25, 2e-3)
     learn.save_pretrained(tmp_path / "model", test=make_symptoms(60, seed=1))
     model = lowlm.load(tmp_path / "model")
     assert list(model.predict(["aku panas lan watuk ing omah iki wis", "aku ing omah iki wis ana"]).prediction) == [
