@@ -111,11 +111,28 @@ def free_name(path: PathLike) -> Path:
     return next(name for name in names if not name.exists())
 
 # %% ../../nbs/storage/folders.ipynb #33d77376
+def _paths(inputs: Iterable[object]) -> list[Path]:
+    "Return those of `inputs` that name a file or a folder. A table in memory does not, nor `-` for standard input."
+    names = [os.path.expanduser(item) for item in inputs if isinstance(item, str | os.PathLike) and item != "-"]
+    return [Path(name) for name in names if os.path.exists(name)]
+
+
+def _check_not_an_input(path: Path, inputs: Iterable[object]) -> None:
+    "Refuse the file `path` if it is one of `inputs`, or a file of a folder among them, under any name."
+    for needed in _paths(inputs):
+        for file in needed.rglob("*") if needed.is_dir() else [needed]:
+            if file.is_file() and file.samefile(path):
+                raise UserError(f"The output would replace {file}, which this run reads. Choose another --out.")
+
+
 @contextmanager
-def new_file(path: PathLike, *, force: bool = False) -> Iterator[Path]:
-    "A place to write a file that becomes `path` if the block succeeds."
+def new_file(path: PathLike, *, force: bool = False, inputs: Iterable[object] = ()) -> Iterator[Path]:
+    "Give a place to write a file that becomes `path` if the block succeeds. Not even `force` replaces an input."
     path = Path(path).expanduser().resolve()
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give --out the name of a file.")
     if path.exists():
+        _check_not_an_input(path, inputs)
         if not force:
             raise UserError(f"{path} already exists. Choose another --out, or pass --force to replace it.")
         try:
