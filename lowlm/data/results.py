@@ -92,7 +92,13 @@ def writer_for(name: Path) -> Callable[[Path, list[str], Blocks], None]:
     return writers[name.suffix.lower()]
 
 
-def deliver(out: PathLike | IO[str], make: Callable[[], tuple[list[str], Blocks]], *, force: bool = False) -> None:
+def deliver(
+    out: PathLike | IO[str],
+    make: Callable[[], tuple[list[str], Blocks]],
+    *,
+    force: bool = False,
+    inputs: Iterable[PathLike] = (),
+) -> None:
     "Write the columns and rows from `make` to a file, or as CSV to a stream. A bad `out` is refused before the work."
     if not isinstance(out, str | os.PathLike):
         write_csv(out, *make())

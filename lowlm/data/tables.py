@@ -11,7 +11,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,8 @@ class Table:
     name: str
     columns: list[str]
     rows: Iterator[Row]
+    notes: list[str] = field(default_factory=list)  # what was skipped; complete once the rows are read
+    has_header: bool = True
 
     def column(self, wanted: str) -> int:
         "The position of the column called `wanted`, whatever its case."
@@ -106,36 +108,45 @@ def _body(name: str, rows: Iterable[Row], header: list[str], keep: list[int]) ->
             yield number, [cells[i] for i in keep]
 
 
-def _from_grid(name: str, grid: Iterable[Row], names: Collection[str]) -> Table:
+def _from_grid(name: str, grid: Iterable[Row], names: Collection[str], chosen: int | str | None) -> Table:
     rows = (row for row in grid if any(map(str.strip, row[1])))
     if not (top := list(islice(rows, 200))):
         raise UserError(f"{name} is empty. Check that it is the right file.")
     start, has_header = _find_header(top, names)
+    if chosen == "none":
+        start, has_header = 0, False
+    elif chosen is not None:
+        start, has_header = [number for number, _ in top].index(int(chosen)), True
     header = top[start][1] if has_header else [""] * len(top[start][1])
     keep = [i for i in range(len(header)) if any("".join(cells[i : i + 1]).strip() for _, cells in top[start:])]
     columns = _distinct(header)
-    return Table(name, [columns[i] for i in keep], _body(name, chain(top[start + has_header :], rows), header, keep))
+    body = _body(name, chain(top[start + has_header :], rows), header, keep)
+    return Table(name, [columns[i] for i in keep], body, has_header=has_header)
 
 # %% ../../nbs/data/tables.ipynb #33e74204
-def _delimited(path: Path, encoding: str, names: Collection[str]) -> Table:
+def _delimited(path: Path, encoding: str, names: Collection[str], header: int | str | None) -> Table:
     usual = "," if path.suffix.lower() == ".csv" else "\t"
-    return _from_grid(str(path), delimited_rows(read_lines(path, encoding), str(path), usual=usual, names=names), names)
+    return _from_grid(
+        str(path), delimited_rows(read_lines(path, encoding), str(path), usual=usual, names=names), names, header
+    )
 
 
 def _plain(name: str, lines: Iterable[str]) -> Table:
     return Table(name, ["text"], _numbered([line.rstrip("\n")] for line in lines))
 
 
-def _text_file(path: Path, encoding: str, names: Collection[str]) -> Table:
+def _text_file(path: Path, encoding: str, names: Collection[str], header: int | str | None) -> Table:
     "A text to a line, unless the file is a table, which Excel also saves as `.txt`."
     top = [line for line in islice(read_lines(path, encoding), 50) if line.strip()]
     headed = any(len(cells := _filled(re.split("[\t;,]", line))) > 1 and set(cells) & set(names) for line in top[:3])
     if headed or (top and all("\t" in line.strip() for line in top)):
-        return _delimited(path, encoding, names)
+        return _delimited(path, encoding, names, header)
     return _plain(str(path), read_lines(path, encoding))
 
 # %% ../../nbs/data/tables.ipynb #5cc80a68
-def _workbook(path: Path, sheet: str | None, usual: str | None, names: Collection[str]) -> Table:
+def _workbook(
+    path: Path, sheet: str | None, usual: str | None, names: Collection[str], header: int | str | None
+) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -154,7 +165,7 @@ def _workbook(path: Path, sheet: str | None, usual: str | None, names: Collectio
     full = [title for title in full if title == usual] or full
     if len(full) > 1:
         raise UserError(f"{path} has data in the sheets {quoted(full)}. Choose one with --sheet.")
-    return _from_grid(str(path), _numbered(grids[full[0]] if full else []), names)
+    return _from_grid(str(path), _numbered(grids[full[0]] if full else []), names, header)
 
 # %% ../../nbs/data/tables.ipynb #89d8ada4
 def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -225,6 +236,7 @@ def open_table(
     *,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    header: int | str | None = None,
     expect: Iterable[str] = (),
     usual_sheet: str | None = None,
 ) -> Table:
@@ -247,11 +259,11 @@ def open_table(
         return _class_folders(path, encoding)
     match path.suffix.lower():
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
-            return _workbook(path, sheet, usual_sheet, names)
+            return _workbook(path, sheet, usual_sheet, names, header)
         case ".jsonl" | ".ndjson" | ".json":
             return _json(path, encoding)
         case ".parquet":
             return _parquet(path)
         case ".txt":
-            return _text_file(path, encoding, names)
-    return _delimited(path, encoding, names)
+            return _text_file(path, encoding, names, header)
+    return _delimited(path, encoding, names, header)
