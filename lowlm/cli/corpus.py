@@ -32,7 +32,7 @@ def add_corpus_command(commands: Any) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help="a file, folder, archive or dump, or wikipedia:CODE; best first")
     add("--out", required=True, metavar="DIR", help="the folder to write")
-    add("--force", action="store_true", help="replace what is in that folder")
+    add("--force", action="store_true", help="replace what lowlm wrote in that folder")
     add("--exclude", action="extend", nargs="+", default=[], metavar="FILE", help="evaluation texts to leave out")
     add("--like", metavar="SAMPLE", help="drop documents that are unlike this sample of the language")
     add("--split", nargs=3, type=float, default=[98, 1, 1], metavar=("TRAIN", "VALID", "TEST"), help="default: 98 1 1")

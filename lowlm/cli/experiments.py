@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .options import add_command, add_reading, add_settings, pairs, reading, settings
+from ..storage.errors import UserError
 
 # %% ../../nbs/cli/experiments.ipynb #c7f9b280
 def _print(table: Any, out: Path) -> None:
@@ -32,6 +33,8 @@ def _compare(args: Namespace) -> None:
     from lowlm.recipes.compare import compare
 
     models: Any = args.presets
+    if args.untouched and not args.corpus:
+        raise UserError("--untouched scores language models, so it needs --corpus in place of a labelled file.")
     if args.untouched:
         models = {name: {"preset": name} for name in models or []}
         models |= {name: {"base": name, "train": False} for name in args.untouched}
@@ -57,19 +60,10 @@ def _listing(make: Any) -> Any:
         from lowlm.data.results import deliver
         from lowlm.evaluation.tables import rows_of
 
-        deliver(args.out or sys.stdout, lambda: rows_of(make(args)), force=args.force)
+        inputs = [getattr(args, name, None) for name in ("labelled", "file", "model", "settings", "base")]
+        deliver(args.out or sys.stdout, lambda: rows_of(make(args)), force=args.force, inputs=inputs)
 
     return run
-
-
-def _texts(args: Namespace) -> list[str]:
-    from lowlm.data.columns import find_text_column
-    from lowlm.data.tables import open_table
-
-    table = open_table(args.file, sheet=args.sheet, encoding=args.encoding, expect=filter(None, [args.text]))
-    rows = list(table.rows)
-    column = find_text_column(table.name, table.columns, rows[:2000], args.text)
-    return [cells[column] for _, cells in rows]
 
 
 def _mislabelled(args: Namespace) -> Any:
@@ -81,15 +75,14 @@ def _mislabelled(args: Namespace) -> Any:
 def _worth_labelling(args: Namespace) -> Any:
     from lowlm.recipes.review import worth_labelling
 
-    return worth_labelling(args.model, _texts(args), top=args.top).round(4)
+    return worth_labelling(args.model, Path(args.file), top=args.top, **reading(args)).round(4)
 
 
 def _embed(args: Namespace) -> Any:
     from lowlm.recipes.embed import embed
 
-    table = embed(args.model, texts := _texts(args)).astype(float).round(5)
-    table.insert(0, "text", texts)
-    return table
+    table = embed(args.model, Path(args.file), keep_texts=True, **reading(args))
+    return table.astype(dict.fromkeys(table.columns[1:], float)).round(5)
 
 # %% ../../nbs/cli/experiments.ipynb #4d54cfd1
 def _add_experiment(parser: ArgumentParser, seeds: list[int]) -> None:
@@ -97,7 +90,7 @@ def _add_experiment(parser: ArgumentParser, seeds: list[int]) -> None:
     parser.add_argument("--test", metavar="FILE", help="labelled rows to score on (default: a fifth of LABELLED)")
     parser.add_argument("--seeds", metavar="N", nargs="+", type=int, default=seeds, help=f"default: {str(seeds)[1:-1]}")
     parser.add_argument("--out", metavar="DIR", help="the folder for the tables and the plot")
-    parser.add_argument("--force", action="store_true", help="replace what is in that folder")
+    parser.add_argument("--force", action="store_true", help="replace what lowlm wrote in that folder")
     add_reading(parser)
 
 

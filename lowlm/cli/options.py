@@ -29,18 +29,27 @@ def add_encoding(parser: Any) -> None:
 def add_reading(parser: ArgumentParser, *, labels: bool = True) -> None:
     "How to read a table."
     group = parser.add_argument_group("reading the file (found automatically if left out)")
-    group.add_argument("--text", metavar="COLUMN", help="the column of texts")
+    group.add_argument(
+        "--text", metavar="COLUMN", action="append", help="the column of texts; repeat it to read several together"
+    )
     if labels:
         group.add_argument(
             "--label", metavar="COLUMN", action="append", help="the label column; repeat it if each label has one"
         )
         group.add_argument("--multi-label", action=BooleanOptionalAction, help="whether a text can have several labels")
+        group.add_argument(
+            "--group", metavar="COLUMN", help="rows that share this column's value stay on one side of a split"
+        )
+    group.add_argument("--header", metavar="ROW", help="the number of the row that names the columns, or none")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
     add_encoding(group)
 
 
 def reading(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("text", "label", "multi_label", "sheet", "encoding") if name in args}
+    "Return the options that `add_reading` added, as keywords."
+    from lowlm.data.reading import READING_OPTIONS
+
+    return {name: getattr(args, name) for name in READING_OPTIONS if name in args}
 
 # %% ../../nbs/cli/options.ipynb #643ea0ea
 def add_settings(parser: ArgumentParser, *, base: bool = True) -> None:
@@ -55,7 +64,7 @@ def add_settings(parser: ArgumentParser, *, base: bool = True) -> None:
 def add_training(parser: ArgumentParser, preset: str, presets: str) -> None:
     "What to train, and where to put it."
     parser.add_argument("--out", metavar="DIR", help="the model folder to write")
-    parser.add_argument("--force", action="store_true", help="replace what is in that folder")
+    parser.add_argument("--force", action="store_true", help="replace what lowlm wrote in that folder")
     parser.add_argument("--preset", metavar="NAME", default=preset, help=f"{presets} (default: {preset})")
     parser.add_argument("--seed", metavar="N", help="seeds the splits and the training")
     add_settings(parser)

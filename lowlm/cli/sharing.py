@@ -61,7 +61,7 @@ def _add_export(parser: Any) -> None:
     add("--student", action="store_true", help="distil a much faster model, which learns from that text")
     add("--test", metavar="FILE", help="labelled rows to score the export on, beside the full model")
     add("--out", metavar="DIR", help="the model folder to write")
-    add("--force", action="store_true", help="replace what is in that folder")
+    add("--force", action="store_true", help="replace what lowlm wrote in that folder")
     add("--tokens", type=int, metavar="N", help="how much of the text a student learns from")
     add("--seed", type=int, default=0, metavar="N", help="seeds the choice of text and the training")
     add_encoding(parser)

@@ -7,7 +7,7 @@ __all__ = ['Part', 'Model', 'make_room', 'load']
 
 # %% ../../nbs/models/model.ipynb #8d700b2e
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from html import escape
 from itertools import count
@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from safetensors import SafetensorError
 
-from ..data.columns import find_text_column
-from ..data.delimited import Row
-from ..data.labelled import Layout, joined
-from ..data.tables import Table, cell_text, open_table
+from ..data.columns import Names
+from ..data.labels import to_cells
+from ..data.reading import Layout
 from ..data.text import Fingerprints, check_length, tidy
+from ..data.texts import as_texts, frame_and_texts
 from .baselines import Forest, Words
 from .calibration import Calibration, Floats
 from .decisions import confidence, decide
@@ -72,8 +72,9 @@ class Model:
         "The weighted mean of the parts' probabilities."
         return np.asarray(sum(part.weight * by_part[part.name] for part in self.parts if part.weight))
 
-    def probabilities(self, texts: Sequence[str]) -> Floats:
-        "An array of shape [texts, labels]. The row of an empty text is NaN."
+    def probabilities(self, texts: Any, *, text: Names = None, **reading: Any) -> Floats:
+        "Return an array of shape [texts, labels], with NaN for an empty text. The arguments are those of `predict`."
+        texts = as_texts(texts, text, usual=self.layout.text, **reading)
         check_length(longest := max(texts, key=len, default=""), f"The text that starts {longest[:40]!r}")
         texts = [tidy(text) for text in texts]
         row = {text: i for i, text in enumerate(dict.fromkeys(filter(None, texts)))}
@@ -82,33 +83,28 @@ class Model:
             result[:-1] = self.blend({part.name: part.predictor(list(row)) for part in self.parts if part.weight})
         return result[[row.get(text, -1) for text in texts]]
 
-    def answers(self, texts: Sequence[str]) -> dict[str, Any]:
+    def answers(self, texts: list[str]) -> dict[str, Any]:
         "The columns `prediction`, `confidence` and `p_` with each label's name."
         probabilities = self.probabilities(texts)
         chosen = decide(probabilities, self.thresholds, self.multi_label)
         sure = confidence(probabilities, chosen, self.multi_label)
-        names = joined(self.labels, chosen & ~np.isnan(probabilities))
+        cells = to_cells(self.labels, chosen, self.multi_label)
+        names = ["" if empty else cell for cell, empty in zip(cells, np.isnan(sure))]
         each = {f"p_{label}": column for label, column in zip(self.labels, probabilities.T)}
         return {"prediction": names, "confidence": sure} | each
 
-    def predict(self, texts: "str | Iterable[str] | pd.DataFrame", *, text: str | None = None) -> "pd.DataFrame":
-        "A row for each of `texts`, in order. A DataFrame keeps its index and columns; `text` names the one to read."
+    def predict(self, texts: Any, *, text: Names = None, **reading: Any) -> "pd.DataFrame":
+        """Return a row of answers for each of `texts`: a string, a list, records, a table, or a `Path` to a file.
+
+        A table keeps its index and columns, and `text` names those to read. `reading` is a file's `header`, `sheet`
+        or `encoding`.
+        """
         import pandas as pd
 
-        if isinstance(texts, pd.DataFrame):
-            frame, table = texts, open_table(texts.head(2000))
-            column = self.text_column(table, list(table.rows), text)
-        else:
-            cells = [texts] if isinstance(texts, str) else texts
-            frame, column = pd.DataFrame({"text": cells if isinstance(cells, pd.Series) else list(cells)}), 0
-        answers = self.answers([cell_text(cell) for cell in frame.iloc[:, column]])
+        frame, texts = frame_and_texts(texts, text, usual=self.layout.text, **reading)
+        answers = self.answers(texts)
         kept = frame.set_axis(make_room(list(frame.columns), answers), axis=1)
         return pd.concat([kept, pd.DataFrame(answers, index=frame.index)], axis=1)
-
-    def text_column(self, table: Table, rows: list[Row], wanted: str | None = None) -> int:
-        "Where the texts are in `table`: in the column `wanted`, else in the one that training used, else by search."
-        usual = self.layout.text if self.layout.text in table.columns and not self.layout.text.isdigit() else None
-        return find_text_column(table.name, table.columns, rows, wanted or usual)
 
     def write(self, folder: Path) -> None:
         "Write the model's files into the empty `folder`."
@@ -121,6 +117,8 @@ class Model:
             (folder / name).write_text(page, encoding="utf-8")
         task = {"labels": self.labels, "multi_label": self.multi_label, "thresholds": self.thresholds, "parts": parts}
         columns = {"text": self.layout.text, "label": self.layout.label_columns}
+        if self.layout.group:
+            columns["group"] = self.layout.group
         write_manifest(folder, "classifier", task | {"columns": columns} | self.record, self.seen)
 
     def save(self, folder: PathLike, *, force: bool = False) -> None:
@@ -142,7 +140,7 @@ class Model:
                 [_load_part(store, saved) for saved in found["parts"]],
                 {int(i): cut for i, cut in found["thresholds"].items()},
                 read_seen(folder),
-                Layout(multi_label=multi_label, **found["columns"]),
+                Layout(multi_label=multi_label, labels=labels, **found["columns"]),
                 {
                     key: found[key]
                     for key in ("settings", "data", "corpus", "lineage", "export", "members")

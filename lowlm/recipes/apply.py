@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
+from ..data.columns import SAMPLE_ROWS, Names, as_names, find_text_columns, row_text
 from ..data.delimited import Row
 from ..data.labelled import LabelledTexts
 from ..data.results import deliver
 from ..data.roles import for_scoring
-from ..data.tables import open_table
+from ..data.tables import Table, open_table
+from ..data.texts import report_notes
 from ..models.hub import fetch_model
 from ..models.manifest import read_manifest
 from ..models.model import Model, load, make_room
@@ -23,23 +25,25 @@ from ..storage.folders import PathLike
 from ..storage.progress import progress
 
 # %% ../../nbs/recipes/apply.ipynb #99d02740
-def _answered(model: Model, rows: Iterator[Row], column: int) -> Iterator[list[list[Any]]]:
+def _answered(model: Model, table: Table, rows: Iterator[Row], columns: list[int]) -> Iterator[list[list[Any]]]:
     "Blocks of `rows`, each with the model's answers after its cells."
     with progress(None, "Predicting", unit="row") as bar:
         while block := [cells for _, cells in islice(rows, 8192)]:
-            names, *numbers = model.answers([cells[column] for cells in block]).values()
+            names, *numbers = model.answers([row_text(cells, columns) for cells in block]).values()
             numbers = [[None if math.isnan(x) else x for x in each.round(6).tolist()] for each in numbers]
             yield [[*cells, *answers] for cells, *answers in zip(block, names, *numbers)]
             bar.update(len(block))
+    report_notes(table)
 
 
 def _predictions(
-    model: Model, source: Any, text: str | None, reading: dict[str, Any]
+    model: Model, source: Any, text: Names, reading: dict[str, Any]
 ) -> tuple[list[str], Iterator[list[list[Any]]]]:
-    table = open_table(source, expect=filter(None, [text, model.layout.text]), **reading)
-    top, added = list(islice(table.rows, 2000)), list(model.answers([]))
-    column = model.text_column(table, top, text)
-    return make_room(table.columns, added) + added, _answered(model, chain(top, table.rows), column)
+    table = open_table(source, expect=as_names(text) + model.layout.text_columns, **reading)
+    top = list(islice(table.rows, SAMPLE_ROWS))
+    columns = find_text_columns(table, top, text, usual=model.layout.text)
+    added = list(model.answers([]))
+    return make_room(table.columns, added) + added, _answered(model, table, chain(top, table.rows), columns)
 
 
 def predict_file(
@@ -47,12 +51,12 @@ def predict_file(
     source: Any,
     out: PathLike | IO[str],
     *,
-    text: str | None = None,
+    text: Names = None,
     force: bool = False,
     **reading: Any,
 ) -> None:
     "Write each row of `source` with the answers, to a file or as CSV to a stream. `reading` goes to `open_table`."
-    deliver(out, lambda: _predictions(load(model), source, text, reading), force=force)
+    deliver(out, lambda: _predictions(load(model), source, text, reading), force=force, inputs=[model, source])
 
 # %% ../../nbs/recipes/apply.ipynb #c5fa84b7
 def evaluate(model: Model | PathLike, labelled: Any, **reading: Any) -> dict[str, Any]:
@@ -65,7 +69,9 @@ def evaluate(model: Model | PathLike, labelled: Any, **reading: Any) -> dict[str
     if not isinstance(model, Model) and read_manifest(folder := fetch_model(model))["kind"] == "language model":
         from lowlm.recipes.evaluate_lm import evaluate_language_model
 
-        options = {key: value for key, value in reading.items() if key in ("text", "sheet", "encoding") and value}
+        options = {
+            key: value for key, value in reading.items() if key in ("text", "sheet", "encoding", "header") and value
+        }
         return evaluate_language_model(folder, labelled, **options)
     model, notes = model if isinstance(model, Model) else load(model), list[str]()
     if not len(model.seen):

@@ -11,7 +11,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from ..data.labelled import LabelledTexts, Layout
+from ..data.labelled import LabelledTexts
+from ..data.reading import READING_OPTIONS
 from ..data.roles import Roles, for_scoring
 from ..data.splits import folds, held_out
 from ..evaluation.report import documented
@@ -57,7 +58,7 @@ def contenders(
 
 def reading_options(values: dict[str, Any]) -> dict[str, Any]:
     "Take the options of `LabelledTexts.read` out of `values`."
-    return {field.name: values.pop(field.name) for field in fields(Layout) if field.name in values}
+    return {name: values.pop(name) for name in READING_OPTIONS if name in values}
 
 
 def resolved(values: Mapping[str, Any], file: PathLike | None, usual: str) -> Settings:

@@ -6,14 +6,16 @@
 __all__ = ['embed']
 
 # %% ../../nbs/recipes/embed.ipynb #3fc85f78
-from collections.abc import Iterable
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..data.columns import Names
 from ..data.text import tidy
+from ..data.texts import frame_and_texts
 from ..models.backbone import Backbone
 from ..models.encoder import Encoder, backbones
 from ..models.hardware import Hardware
@@ -22,25 +24,50 @@ from ..models.model import Model, load
 from ..storage.errors import UserError
 
 # %% ../../nbs/recipes/embed.ipynb #e459e72e
+def _opened(model: Any, hardware: Hardware) -> Any:
+    "Return the classifier in the folder `model`, or `model` itself if it is anything else."
+    if not isinstance(model, str | os.PathLike):
+        return model
+    folder = Path(model).expanduser()
+    if not (folder / "lowlm.json").exists() or read_manifest(folder)["kind"] != "classifier":
+        return model
+    return load(folder, device=str(hardware.device), precision=hardware.precision)
+
+
 def _backbone(model: Any, hardware: Hardware) -> Backbone:
+    "Return the network of a Learner, a classifier or a base."
     if hasattr(model, "dls"):
         return model.model.eval().backbone  # type: ignore[no-any-return]
     if not isinstance(model, Model):
-        folder = Path(model).expanduser()
-        if not (folder / "lowlm.json").exists() or read_manifest(folder)["kind"] != "classifier":
-            return Backbone.load(model, hardware=hardware)
-        model = load(folder, device=str(hardware.device), precision=hardware.precision)
+        return Backbone.load(model, hardware=hardware)
     for part in model.parts:
         if found := backbones(part.predictor):
             return found[0]
     raise UserError("This model has no network to embed with. Use one from the preset quick or standard, or its base.")
 
 
-def embed(model: Any, texts: Iterable[str], *, device: str = "auto", precision: str = "auto") -> pd.DataFrame:
-    "A row for each of `texts`, empty for an empty one. `model` is a Hub name, any model folder, a model or a Learner."
-    body = _backbone(model, Hardware.find(device, precision)).body
-    index = texts.index if isinstance(texts, pd.Series) else None
-    texts = [tidy(text) if isinstance(text, str) else "" for text in ([texts] if isinstance(texts, str) else texts)]
-    vectors = Encoder(body)([*texts, "."])[:-1]
-    vectors[[not text for text in texts]] = np.nan
-    return pd.DataFrame(vectors, index).add_prefix("e")
+def embed(
+    model: Any,
+    texts: Any,
+    *,
+    text: Names = None,
+    keep_texts: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    **reading: Any,
+) -> pd.DataFrame:
+    """Return a row of numbers for each of `texts`, which are as for `Model.predict`. That of an empty text is NaN.
+
+    `model` is a Hub name, any model folder, a model or a Learner. `keep_texts` puts the texts in a first column.
+    """
+    hardware = Hardware.find(device, precision)
+    model = _opened(model, hardware)
+    usual = model.layout.text if isinstance(model, Model) else None
+    frame, given = frame_and_texts(texts, text, usual=usual, **reading)
+    texts = [tidy(each) for each in given]
+    vectors = Encoder(_backbone(model, hardware).body)([*texts, "."])[:-1]  # one more, so that no texts have a width
+    vectors[[not each for each in texts]] = np.nan
+    table = pd.DataFrame(vectors, frame.index).add_prefix("e")
+    if keep_texts:
+        table.insert(0, "text", given)
+    return table

@@ -6,15 +6,18 @@
 __all__ = ['mislabelled', 'worth_labelling']
 
 # %% ../../nbs/recipes/review.ipynb #3fc85f78
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..data.labelled import LabelledTexts, joined
+from ..data.columns import Names
+from ..data.labelled import LabelledTexts
+from ..data.labels import to_cells
 from ..data.splits import folds
 from ..data.text import fingerprints, tidy
+from ..data.texts import as_texts
 from ..models.calibration import surprise
 from ..models.decisions import decide
 from ..models.model import Model, load
@@ -23,7 +26,7 @@ from .cells import reading_options
 from .fitting import Fitter
 from .run import Run
 from ..storage.folders import PathLike
-from ..storage.progress import progress
+from ..storage.progress import progress, say
 from ..storage.settings import Settings
 
 # %% ../../nbs/recipes/review.ipynb #560ce780
@@ -36,6 +39,8 @@ def mislabelled(
     """
     data = LabelledTexts.read(labelled, **reading_options(values))
     data.check_trainable()
+    for note in data.notes():
+        say(f"Note: {note}")
     belief, suggested = np.ones(len(data)), data.targets.copy()
     with Run(Settings.resolve(preset, settings, **values), None) as run:
         fitter, share = (
@@ -51,16 +56,34 @@ def mislabelled(
             probabilities = model.probabilities(data.take(out).texts)
             belief[out] = np.exp(-surprise(probabilities, data.targets[out], data.multi_label))
             suggested[out] = decide(probabilities, model.thresholds, data.multi_label)
-    table = data.to_frame().assign(suggested=joined(data.labels, suggested), label_probability=belief)
+    table = data.to_frame().assign(
+        suggested=to_cells(data.labels, suggested, data.multi_label), label_probability=belief
+    )
     return table[(suggested != data.targets).any(1)].nsmallest(top, "label_probability")
 
 # %% ../../nbs/recipes/review.ipynb #bad81ce4
-def worth_labelling(model: Model | PathLike, texts: Iterable[str], *, top: int = 50) -> pd.DataFrame:
-    "The `top` of `texts` to label next. `margin` is how clearly the model prefers its answer to the next best."
-    model, texts = model if isinstance(model, Model) else load(model), [tidy(text) for text in texts]
-    fresh, keys = np.zeros(len(texts), bool), fingerprints(texts)
-    fresh[np.unique(keys, return_index=True)[1]] = True
-    rows = np.flatnonzero(fresh & ~np.isin(keys, model.seen) & np.array([bool(t) for t in texts], bool))
+def _new_rows(model: Model, texts: list[str]) -> NDArray[np.intp]:
+    "Return the places of the `texts` that are new to `model`, each once. The others are counted in a note."
+    keys = fingerprints(texts)
+    first = np.zeros(len(texts), bool)
+    first[np.unique(keys, return_index=True)[1]] = True
+    filled = np.array([bool(text) for text in texts], bool)
+    rows = np.flatnonzero(first & filled & ~np.isin(keys, model.seen))
+    if len(rows) < len(texts):
+        say(f"Note: Rows passed over as empty, repeated or already seen by the model: {len(texts) - len(rows):,}.")
+    return rows
+
+
+def worth_labelling(
+    model: Model | PathLike, texts: Any, *, top: int = 50, text: Names = None, **reading: Any
+) -> pd.DataFrame:
+    """Return the `top` of `texts` to label next. `texts` and the other options are as for `Model.predict`.
+
+    `margin` is how clearly the model prefers its answer to the next best.
+    """
+    model = model if isinstance(model, Model) else load(model)
+    texts = [tidy(each) for each in as_texts(texts, text, usual=model.layout.text, **reading)]
+    rows = _new_rows(model, texts)
     probabilities = model.probabilities([texts[i] for i in rows])
     margin = (
         np.abs(2 * probabilities - 1).min(1) if model.multi_label else np.diff(np.sort(probabilities)[:, -2:])[:, 0]
@@ -72,7 +95,9 @@ def worth_labelling(model: Model | PathLike, texts: Iterable[str], *, top: int =
         if len(chosen) < top and not (chosen and (vectors[chosen] @ vectors[[i]].T).max() > 0.5):
             chosen.append(i)
     kept = torn[chosen]
-    answers = joined(model.labels, decide(probabilities[kept], model.thresholds, model.multi_label))
+    answers = to_cells(
+        model.labels, decide(probabilities[kept], model.thresholds, model.multi_label), model.multi_label
+    )
     return pd.DataFrame(
         {"text": [texts[i] for i in rows[kept]], "prediction": answers, "margin": margin[kept]}, rows[kept]
     )

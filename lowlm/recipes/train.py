@@ -6,7 +6,6 @@
 __all__ = ['fit_rows', 'size_of', 'train']
 
 # %% ../../nbs/recipes/train.ipynb #3fc85f78
-from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.columns import Names
 from ..data.corpus import as_sources
 from ..data.labelled import LabelledTexts
 from ..data.roles import Roles
@@ -106,18 +106,20 @@ def train(
     preset: str = "standard",
     settings: PathLike | None = None,
     force: bool = False,
-    text: str | None = None,
-    label: str | Sequence[str] | None = None,
+    text: Names = None,
+    label: Names = None,
     multi_label: bool | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    header: int | str | None = None,
+    group: str | None = None,
     **values: Any,
 ) -> Model:
     """Train a classifier on `labelled`, score it honestly, and save it in `out` if that is given.
 
     `labelled`, `valid` and `test` are anything that `LabelledTexts.read` takes, and `text`, `label`, `multi_label`,
-    `sheet` and `encoding` are its options. `valid` chooses, and `test` scores. `corpus` is raw text to
-    learn from first: a source that `Corpus.read` takes, or a list of them. `settings` is a file of your own, and
+    `sheet`, `encoding`, `header` and `group` are its options. `valid` chooses, and `test` scores. `corpus` is raw text
+    to learn from first: a source that `Corpus.read` takes, or a list of them. `settings` is a file of your own, and
     other `values` set single keys of settings.ini, such as `seed=1`, `minutes=10` or `recall=0.9`.
     """
     resolved = Settings.resolve(preset, settings, base=base, **size_of(base, preset) | values)
@@ -125,7 +127,14 @@ def train(
     with Run(resolved, out, force, [labelled, valid, test, settings, *sources]) as run:
         with run.writing(run.out) if run.out else nullcontext() as draft:
             data = LabelledTexts.read(
-                labelled, text=text, label=label, multi_label=multi_label, sheet=sheet, encoding=encoding
+                labelled,
+                text=text,
+                label=label,
+                multi_label=multi_label,
+                sheet=sheet,
+                encoding=encoding,
+                header=header,
+                group=group,
             )
             data.check_trainable()
             recall_targets(resolved.recall, data)

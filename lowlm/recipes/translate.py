@@ -19,7 +19,7 @@ from safetensors.numpy import load, save
 from ..data.cleaning import passages, sentences
 from ..data.labelled import LabelledTexts
 from ..data.licences import licence_flag
-from ..data.marks import MARK
+from ..data.marks import MARK, ORIGINAL
 from ..data.results import writer_for
 from ..data.text import tidy
 from ..models.hub import fetch_base
@@ -130,22 +130,22 @@ def translate(
     if min(beams, batch_size) < 1:
         raise UserError(f"--beams and --batch-size must be at least 1, not {beams} and {batch_size}.")
     data, path = LabelledTexts.read(labelled, **reading), None if out is None else Path(out).expanduser().resolve()
-    if path and isinstance(labelled, str | Path) and path == Path(labelled).expanduser().resolve():
-        raise UserError(f"{out} is the file to translate. Give --out another name.")
     write = path and writer_for(path)
     # The checkpoints outlive the draft, so that a full disk at the last step loses nothing.
     with ExitStack() as checkpoints, ExitStack() as output:
-        draft = path and output.enter_context(new_file(path, force=force))
+        draft = path and output.enter_context(new_file(path, force=force, inputs=[labelled, model]))
         from lowlm.models.translator import Translator
 
         say(f"Read {data.describe()}")
+        for remark in data.remarks:
+            say(f"Note: {remark}")
         translator, about = Translator.load(model, source=source, to=to, device=device), lineage(model)[0]
         sizes = sorted(file.stat().st_size for file in fetch_base(model).iterdir() if file.is_file())
         originals = data.texts + data.unlabelled
         texts = _translate(translator, originals, [about["name"], sizes], path, force, checkpoints, beams, batch_size)
-        labels = data.label_cells() + [""] * len(data.unlabelled)
+        labels = {name: cells + [""] * len(data.unlabelled) for name, cells in data.label_table().items()}
         mark = dict(zip(MARK, [about["name"], translator.direction.target, about["licence"]]))
-        result = pd.DataFrame({"text": texts, "label": labels, "original": originals} | mark)
+        result = pd.DataFrame({"text": texts} | labels | {ORIGINAL: originals} | mark)
         if write and draft:
             write(draft, list(result.columns), [result.to_numpy().tolist()])
     for remark in _remarks(texts, originals, about["licence"]):
