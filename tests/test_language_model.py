@@ -11,7 +11,10 @@ from fastai.callback.core import Callback
 
 import lowlm
 from lowlm import Corpus, UserError, lm_learner
+from lowlm.models.backbone import Backbone
+from lowlm.recipes.evaluate_lm import evaluate_language_model
 from lowlm.storage.folders import shipped
+from lowlm.training.bits import measure
 from lowlm.training.blocks import IGNORE
 from lowlm.vocab.spelling import spellings
 from lowlm.vocab.tokenizers import train_tokenizer
@@ -170,3 +173,48 @@ def test_a_classifier_starts_from_the_learner(corpus, bases):
     learn = lowlm.classifier_learner(make_reviews(), lm)
     assert learn.model.backbone.embeddings.weight.equal(lm.model.backbone.embeddings.weight)
     assert np.isin(lm.seen, learn.seen).all()
+
+
+def test_saved_weights_load_on_another_corpus(corpus, bases, tmp_path):
+    texts = list(make_reviews(30).text)
+    saved = lm_learner(corpus, bases("bert"), path=tmp_path, precision="fp32")
+    saved.fit_stlr(1, 1e-2)
+    saved.save("weights")
+    same, other = (
+        lm_learner(each, bases("bert"), path=tmp_path, precision="fp32").load("weights") for each in (corpus, texts)
+    )
+    assert same.score().loss == pytest.approx(saved.score().loss, rel=1e-6)
+    assert other.model.backbone.embeddings.weight.equal(saved.model.backbone.embeddings.weight)
+    other.fit_stlr(1, 1e-3)
+    assert np.isfinite(other.recorder.losses).all()
+
+
+def decoder(folder, bases, family, **config):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bases("gpt2"))
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 16}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": len(tokenizer)}
+    settings = transformers.AutoConfig.for_model(family, **sizes, **config)
+    transformers.AutoModelForCausalLM.from_config(settings).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("family", ["gemma", "gemma3_text"])
+def test_a_decoder_that_sees_its_answers_is_neither_trained_nor_scored(corpus, bases, tmp_path, family):
+    base = decoder(tmp_path / "base", bases, family, use_bidirectional_attention=True)
+    jobs = [
+        lambda: lm_learner(corpus, base),
+        lambda: lowlm.pretrain(corpus, base=base, out=tmp_path / "lm"),
+        lambda: evaluate_language_model(base, list(make_reviews(30).text)),
+        lambda: measure(Backbone.load(base, transformers.AutoModelForCausalLM), ["ora enak"]),
+    ]
+    for job in jobs:
+        with pytest.raises(UserError, match="read its own answers"):
+            job()
+    assert len(lowlm.classifier_learner(make_reviews(20), base).predict(["ora enak"])) == 1
+
+
+@pytest.mark.parametrize("family", ["gemma", "gemma3_text", "llama", "mixtral"])
+def test_a_causal_decoder_is_scored(corpus, bases, tmp_path, family):
+    lm = lm_learner(corpus, decoder(tmp_path, bases, family))
+    assert lm.causal and lm.score().loss == pytest.approx(math.log(700), rel=0.1)

@@ -232,3 +232,66 @@ def test_threads_that_share_a_model_get_their_own_answers(tmp_path):
     alone = [model.probabilities([text]) for text in texts]
     with ThreadPoolExecutor(4) as threads:
         assert np.array_equal(list(threads.map(lambda text: model.probabilities([text]), texts)), alone)
+
+
+def table(learn):
+    return learn.model.backbone.embeddings.weight
+
+
+@pytest.mark.parametrize("change", ["split", "fewer rows", "other words"])
+def test_saved_weights_load_after_the_rows_or_the_split_change(any_base, tmp_path, change):
+    data = make_reviews(60)
+    data.loc[::2, "text"] += [f" {letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123"]
+    saved = learner(any_base, data, path=tmp_path)
+    saved.fit_stlr(1, 1e-2)
+    saved.save("first")
+
+    rows = {"split": data, "fewer rows": data[:20], "other words": make_reviews(40).replace("aku", "Q?!", regex=True)}
+    loaded = learner(any_base, rows[change], path=tmp_path, seed=1)
+    assert not loaded.model.working.ids.equal(saved.model.working.ids)
+    loaded.fit_stlr(1, 1e-2)  # what it has learned must not outlast the load
+    loaded.load("first")
+    assert table(loaded).equal(table(saved)) and loaded.predict(data).equals(saved.predict(data))
+
+    loaded.fit_stlr(1, 1e-2)
+    loaded.save("second")  # with the loaded rows that it does not work on
+    assert table(learner(any_base, data, path=tmp_path).load("second")).equal(table(loaded))
+
+
+def test_moments_are_kept_only_for_the_same_tokens(bases, tmp_path):
+    def make(letter):
+        data = make_reviews(40)
+        return learner(bases("bert"), data.assign(text=data.text + f" {letter}"), path=tmp_path)
+
+    saved = make("X")
+    saved.fit_stlr(1, 1e-2)
+    saved.save("weights")
+    same, other = make("X").load("weights"), make("Y").load("weights")
+    assert other.model.working.rows[0].shape == saved.model.working.rows[0].shape and table(other).equal(table(saved))
+    assert "mean" in same.opt.state[same.model.working.rows[0]] and not other.opt.state[other.model.working.rows[0]]
+    assert "mean" in other.opt.state[other.model.network.classifier.weight]
+
+
+def test_added_letters_load_by_token_and_not_by_id(bases, tmp_path):
+    def make(word):
+        data = make_reviews(40)
+        return learner(bases("bert"), data.assign(text=data.text + f" {word}"), path=tmp_path)
+
+    saved, loaded = make("юя яю"), make("бюя яюб")
+    saved.fit_stlr(1, 1e-2)
+    saved.save("weights")
+    loaded.load("weights")
+    was, now = (learn.model.backbone.tokenize(["юя яю"])[0] for learn in (saved, loaded))
+    assert list(was) != list(now) and table(loaded)[now].equal(table(saved)[was])
+
+
+def test_weights_saved_without_their_tokens_load_into_the_same_rows(bases, tmp_path):
+    saved = learner(bases("bert"), path=tmp_path, model_dir=".")
+    saved.fit_stlr(1, 1e-2)
+    state = torch.load(file := saved.save("weights"), weights_only=False)
+    del state["model"]["working.tokens"]
+    torch.save(state, file)
+    loaded = learner(bases("bert"), path=tmp_path, model_dir=".").load("weights")
+    assert table(loaded).equal(table(saved)) and "mean" in loaded.opt.state[loaded.model.working.rows[0]]
+    with pytest.raises(lowlm.UserError, match="same rows and split"):
+        learner(bases("bert"), make_reviews(6), valid=0, path=tmp_path, model_dir=".").load("weights")

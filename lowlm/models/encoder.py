@@ -16,6 +16,7 @@ import torch
 from .backbone import PAD, Backbone
 from .calibration import Floats
 from .chunks import Ids
+from .retries import read_batch
 from ..storage.progress import progress
 
 # %% ../../nbs/models/encoder.ipynb #8289331d
@@ -32,7 +33,7 @@ def mean_over_chunks(backbone: Backbone, texts: Sequence[str], run: Callable[[to
     chunked, device = backbone.chunks(texts), backbone.hardware.device
     chunks = [chunk for text in chunked for chunk in text]
     lengths = backbone.rounded(np.array([-(-len(chunk) // 4) * 4 for chunk in chunks]))
-    budget = 2048 if device.type == "cpu" else 16384
+    budget = 16384 if backbone.hardware.has_own_memory else 2048  # tokens in a batch
     batches = []
     for length in np.unique(lengths)[::-1]:
         alike = np.flatnonzero(lengths == length)
@@ -41,7 +42,7 @@ def mean_over_chunks(backbone: Backbone, texts: Sequence[str], run: Callable[[to
     with backbone.reading(), progress(None, "Reading", total=int(lengths.sum()), unit="token") as bar:
         for batch in batches:
             ids = torch.from_numpy(padded([chunks[i] for i in batch], lengths[batch[0]]))
-            results.append(run(ids.to(device)).float().cpu())
+            results.append(read_batch(backbone.hardware, run, ids.to(device)).float().cpu())
             bar.update(ids.numel())
     counts = np.array([len(text) for text in chunked])
     in_order = torch.cat(results).numpy()[np.argsort(np.concatenate(batches))]

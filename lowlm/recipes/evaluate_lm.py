@@ -15,6 +15,7 @@ from ..models.backbone import Backbone
 from ..models.hardware import Hardware
 from ..models.manifest import read_manifest, read_seen
 from ..storage.errors import UserError
+from ..training.causality import check_causal
 from ..training.lm_scores import lm_scores, unseen_texts
 from ..training.starting import AutoLanguageModel
 
@@ -26,6 +27,7 @@ def load_language_model(folder: Path, device: str = "auto", precision: str = "au
     backbone = Backbone.load(folder, head, hardware=Hardware.find(device, precision))
     if backbone.new_head:
         raise UserError(f"{folder} has no trained language-model head, so it cannot be scored. Pretrain it first.")
+    check_causal(backbone, str(folder))
     return backbone, made.get("block", 128)
 
 
@@ -36,4 +38,4 @@ def evaluate_language_model(folder: Path, source: Any, limit: int = 1_000_000, *
     if not (sources := unseen_texts(corpus, read_seen(folder), limit, "test" if built else "train")):
         raise UserError("The model has seen all of this text. Score it on text that is new to it.")
     backbone, length = load_language_model(folder)
-    return lm_scores(backbone, sources, length) | {"notes": []}
+    return lm_scores(backbone, sources, length) | {"notes": backbone.hardware.notes}

@@ -51,6 +51,7 @@ def adapt(run: Run, lm: LMLearner, folder: Path, key: str = "") -> dict[str, Any
     before, stages = _untouched_score(lm), lm.gradual_stages()
     run.notes += lm.notes
     run.curves.append(run.fit(lm, stages, ADAPTING))
+    run.notes += lm.model.backbone.hardware.notes
     return lm.write(folder, run.record([run.settings.base]) | {"run": key}, before)
 
 

@@ -9,6 +9,7 @@ __all__ = ['moments', 'mean_and_margin', 'Bits', 'measure']
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -18,7 +19,9 @@ from scipy.special import entr
 from ..models.backbone import Backbone
 from ..models.coverage import unknown_rate
 from ..models.hardware import sent
+from ..models.retries import read_batch
 from .blocks import IGNORE, CausalBlocks, MaskedBlocks, Stream
+from .causality import check_causal
 from .cpu import cross_entropy
 from .predict_tokens import run_at
 
@@ -36,6 +39,10 @@ def _batches(blocks: CausalBlocks) -> Iterator[tuple[torch.Tensor, ...]]:
         targets = np.take_along_axis(np.where(hidden, ids, IGNORE), places, 1)
         shown = np.where(hidden, blocks.backbone.tokenizer.mask_token_id, ids)
         yield tuple(sent(array, device) for array in (shown, places, targets))
+
+
+def _token_losses(backbone: Backbone, ids: torch.Tensor, places: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return cross_entropy(run_at(backbone, ids, places)[0]["tokens"], targets)
 
 
 def _spelling_bits(backbone: Backbone, texts: list[str]) -> float:
@@ -75,6 +82,7 @@ class Bits:
 @torch.no_grad()
 def measure(backbone: Backbone, texts: Iterable[str], *, length: int = 128) -> Bits | None:
     "Score `texts` over the whole vocabulary, in blocks of `length`, in flat memory. `None` if there are none."
+    check_causal(backbone)
     texts, sums, causal = iter(texts), torch.zeros(5, dtype=torch.float64), backbone.network.eval().can_generate()
     tokens, size, blocks, spelling = 0, 0, 0, 0.0
     with backbone.hardware.running():
@@ -85,7 +93,7 @@ def measure(backbone: Backbone, texts: Iterable[str], *, length: int = 128) -> B
             spelling += _spelling_bits(backbone, group)
             kind = CausalBlocks if causal else MaskedBlocks
             for ids, places, targets in _batches(kind(stream, backbone, min(length, backbone.max_length))):
-                each = cross_entropy(run_at(backbone, ids, places)[0]["tokens"], targets)
+                each = read_batch(backbone.hardware, partial(_token_losses, backbone), ids, places, targets)
                 sums, blocks = sums + moments(each.sum(1), (targets != IGNORE).sum(1)), blocks + len(ids)
     if not sums[1]:
         return None

@@ -9,6 +9,8 @@ __all__ = ['Checkpoint']
 import json
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +26,36 @@ from .schedules import Schedule
 
 # %% ../../nbs/training/checkpoints.ipynb #c294c06f
 _PLACE = ("lengths", "seconds", "done", "position", "spent")  # what a `Schedule` needs to go on
+_DRIVE_FOLDERS = {"MyDrive", "My Drive", "Shareddrives", "Shared drives"}  # as Colab mounts them
+# Colab's longest free session, of 12 hours, then fits in a free Drive's 15 GB even if the Trash keeps every byte.
+_DRIVE_BYTES_PER_HOUR = 1e9
+
+
+def _on_drive(file: Path) -> bool:
+    return not _DRIVE_FOLDERS.isdisjoint(file.resolve().parts)
+
+
+def _previous(file: Path) -> Path:
+    "Return where the last checkpoint waits on Drive, while a new one takes its name."
+    return file.with_name(f".{file.stem}.previous.safetensors")
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[Path]:
+    "Yield a draft that replaces `file` once it is whole. On Drive, the old file is emptied before it is deleted."
+    previous = _previous(file)
+    with new_file(file, force=True) as draft:
+        yield draft
+        if _on_drive(file) and file.exists():
+            file.replace(previous)
+    if previous.exists():
+        os.truncate(previous, 0)
+        previous.unlink()
 
 
 def _read(path: Path, key: str) -> tuple[dict[str, Any], dict[str, torch.Tensor]] | None:
+    if not path.exists() and _previous(path).exists():  # the run was cut off between two renames
+        _previous(path).rename(path)
     if not path.exists():
         return None
     try:
@@ -47,6 +76,16 @@ class Checkpoint(Callback):
     def __init__(self, file: PathLike, key: str, minutes: float = 5) -> None:
         self.file, self.key, self.interval = Path(file).expanduser(), key, 60 * minutes
         self.history: dict[str, Any] = {}
+        self.loss_scale: dict[str, Any] = {}
+
+    def _spare_drive(self) -> None:
+        "Lengthen the interval to what a Drive can bear."
+        weights = _trained(self.learn, self.learn.schedule).values()
+        size = 3 * sum(weight.nbytes for weight in weights)  # each weight has two moments
+        interval = 3600 * size / _DRIVE_BYTES_PER_HOUR
+        if interval > self.interval:
+            self.interval = interval
+            say(f"To spare Drive, checkpoints of {size / 1e6:,.0f} MB are written {interval / 60:.0f} minutes apart.")
 
     def restore(self, learn: Any, schedule: Schedule) -> None:
         "Put `learn` and its new `schedule` where the checkpoint left off, if there is one."
@@ -63,10 +102,17 @@ class Checkpoint(Callback):
         vars(schedule).update(state["schedule"])
         learn.epochs_done = self.epochs_before = state["epochs_before"]
         self.history = state["history"]
+        self.loss_scale = state.get("loss_scale", {})
+        if state.get("overflowed"):
+            learn.model.backbone.hardware.leave_fp16()
         say(f"Resuming from {self.file}, {min(1, schedule.position / schedule.total):.0%} of the way through.")
 
     def before_fit(self) -> None:
         self.saved_at, history = time.monotonic(), self.history
+        if _on_drive(self.file):
+            self._spare_drive()
+        if self.loss_scale and (scaler := getattr(self.learn, "scaler", None)):
+            scaler.load_state_dict(self.loss_scale)
         if history:
             recorder = self.learn.recorder
             recorder.lrs, recorder.iters, recorder.values = history["lrs"], history["iters"], history["values"]
@@ -96,7 +142,10 @@ class Checkpoint(Callback):
         history |= {"losses": recorder.losses, "smooth": recorder.smooth_loss.val}
         place = {name: getattr(learn.schedule, name) for name in _PLACE}
         state = {"key": self.key, "schedule": place, "epochs_before": self.epochs_before, "history": history}
-        with new_file(self.file, force=True) as draft:
+        state["overflowed"] = learn.model.backbone.hardware.overflowed
+        if scaler := getattr(learn, "scaler", None):
+            state["loss_scale"] = scaler.state_dict()
+        with _replacing(self.file) as draft:
             save_file(tensors, draft, {"lowlm": json.dumps(state, default=float)})
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())

@@ -116,6 +116,7 @@ class ClassifierLearner(TextLearner):
                     "The network gives every validation text the same answer. Train longer, or at a lower rate."
                 )
                 say(notes[-1])
+            notes += self.model.backbone.hardware.notes
             baseline = Part("ngrams", 0, fit_linear(train, valid, seed=self.seed)[0])
             record: dict[str, Any] = {
                 "settings": {"base": self.base, "seed": self.seed},

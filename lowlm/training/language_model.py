@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -88,6 +88,13 @@ class LMLearner(TextLearner):
         stages = stages_from(settings.lm_stages, len(self.splitter(self.model)), settings.lm_warmup)
         return [replace(stage, epochs=stage.epochs * share) for stage in stages]
 
+    def load(self, file: PathLike, device: Any = None, **options: Any) -> Self:
+        "Load what `save` wrote, and fit the chance of the tokens left out to those weights."
+        super().load(file, device, **options)
+        if self.model.working:
+            self.settle_unseen.settle()
+        return self
+
     def held_out(self, limit: int = 60_000) -> list[str]:
         "Up to `limit` bytes of the corpus's test documents, without any that the base had seen."
         return [text for texts in unseen_texts(self.corpus, self.origin.seen, limit).values() for text in texts]
@@ -149,7 +156,7 @@ class LMLearner(TextLearner):
         counts = blocks.stream.counts(backbone.embeddings.num_embeddings)
         metrics = lm_scores(backbone, unseen_texts(self.corpus, self.origin.seen, 60_000), blocks.length, counts)
         metrics["scores"] |= {"base": asdict(before)} if before else {}
-        metrics["notes"] = self.notes
+        metrics["notes"] = self.notes + backbone.hardware.notes
         settings = self.settings.model_dump(mode="json") | {"base": self.base}
         record = {"settings": settings, "corpus": self.corpus.ledger, "lineage": self.lineage} | record
         backbone.save(folder)

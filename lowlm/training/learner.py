@@ -14,7 +14,7 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 import fastai.callback.progress
 import fastai.callback.schedule  # noqa: F401  (these two attach bars, `lr_find` and `fit_one_cycle` to Learner)
@@ -32,6 +32,7 @@ from ..models.hardware import seeded
 from ..models.hub import base_name, fetch_base
 from ..models.lineage import lineage
 from ..models.manifest import read_seen
+from ..models.retries import TOO_LITTLE_MEMORY, is_out_of_memory
 from ..storage.errors import UserError
 from ..storage.folders import PathLike
 from ..storage.settings import Settings
@@ -66,6 +67,8 @@ class TextLearner(Learner):
     "A Learner over an `Objective`. Other `options` are fastai's."
 
     opt: Any
+    loss: Any
+    pred: Any
 
     def __init__(
         self, dls: DataLoaders, model: Objective, *, base: str, seen: Fingerprints, seed: int = 0, **options: Any
@@ -128,6 +131,16 @@ class TextLearner(Learner):
         count = len(self.splitter(self.model))
         return [Stage(1, slice(1e-3 if n == 1 else 2e-4), range(-n, 0)) for n in range(1, count + 1)]
 
+    def load(self, file: PathLike, device: Any = None, **options: Any) -> Self:
+        "Load what `save` wrote, also from a Learner with other rows or another split."
+        super().load(file, device, **options)  # type: ignore[misc]  # fastai attaches it
+        if working := self.model.working:
+            for rows in working.rows:
+                moments = [value for value in self.opt.state.get(rows, {}).values() if getattr(value, "ndim", 0)]
+                if working.rows_moved or any(moment.shape != rows.shape for moment in moments):
+                    self.opt.state[rows] = {}  # those moments belong to other tokens
+        return self
+
     def curve(self, title: str) -> Curve:
         "The losses of the latest fit, for a report."
         recorder = self.recorder
@@ -179,6 +192,8 @@ class TextLearner(Learner):
         ids, others = self.xb[0], (cb for cb in self.cbs if not isinstance(cb, LossScaling))
         if self.replays is None or ids.numel() > self.model.max_tokens or ids.numel() > len(ids) * ids.shape[-1]:
             return None
+        if self.model.backbone.hardware.overflowed:  # the steps were recorded in fp16
+            return None
         inside = any(hasattr(type(cb), event) or event in vars(cb) for cb in others for event in _INSIDE_STEP)
         if inside or self.loss_func != self.model.loss:
             return None
@@ -213,25 +228,63 @@ class TextLearner(Learner):
                 self._with_events(self._backward, "backward", CancelBackwardException)
         return team.total(torch.stack(losses).sum())
 
+    def _shrink_pieces(self, ids: torch.Tensor) -> None:
+        "Halve the tokens in a forward pass, after the batch `ids` has filled the memory."
+        if self.model.max_tokens <= ids.shape[-1]:
+            raise UserError(TOO_LITTLE_MEMORY) from None
+        self.model.max_tokens = min(self.model.max_tokens, ids.numel()) // 2
+
+    def _mend_overflow(self) -> bool:
+        "If the batch overflowed fp16, lower the loss scale or leave fp16. Return whether it must run again."
+        hardware = self.model.backbone.hardware
+        if hardware.precision != "fp16":
+            return False
+        results = [self.loss] if self.yb else [self.pred]
+        if not all(result.isfinite().all() for result in results):
+            return bool(hardware.leave_fp16())
+        gradients = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
+        if not self.training or torch.nn.utils.get_total_norm(gradients).isfinite():
+            return False
+        scaler = getattr(self, "scaler", None)
+        if scaler is None or scaler.get_scale() <= 1:
+            return bool(hardware.leave_fp16())
+        scaler.update(scaler.get_scale() / 2)
+        return True
+
+    def _try_batch(self) -> bool:
+        "Find the batch's loss, and in training its gradients. Return false if it must run again."
+        xb, yb = self.xb, self.yb
+        try:
+            if self.training:
+                self.loss = self._accumulate(xb, yb)
+            else:
+                super()._do_one_batch()
+            if not self._mend_overflow():
+                return True
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            self._shrink_pieces(xb[0])
+        self.xb, self.yb = xb, yb
+        self.pred = self.loss = self.loss_grad = None
+        self.model.zero_grad()
+        return False
+
     def _do_one_batch(self) -> None:
+        while not self._try_batch():
+            pass
         if not self.training:
-            super()._do_one_batch()
             return
-        xb, yb, loss = self.xb, self.yb, None
-        while loss is None:
-            try:
-                loss = self._accumulate(xb, yb)
-            except torch.OutOfMemoryError:
-                if self.model.max_tokens <= xb[0].shape[-1]:
-                    raise UserError("The device has too little memory for one text. Use a smaller --base.") from None
-                self.model.max_tokens = min(self.model.max_tokens, xb[0].numel()) // 2
-                self.xb, self.yb, self.pred, self.loss, self.loss_grad = xb, yb, None, None, None
-                self.opt.zero_grad()
-        self.loss = loss
-        if self.schedule and not loss.isfinite():
+        if self.schedule and not self.loss.isfinite():
             self.opt.zero_grad()
-            raise Diverged(f"The loss became {float(loss)} at step {self.schedule.done + 1}. Lower the learning rate.")
-        self._with_events(self._step, "step", CancelStepException)
+            step = self.schedule.done + 1
+            raise Diverged(f"The loss became {float(self.loss)} at step {step}. Lower the learning rate.")
+        try:
+            self._with_events(self._step, "step", CancelStepException)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UserError("The device has too little memory for the optimiser. Use a smaller --base.") from None
         self.opt.zero_grad()
 
 # %% ../../nbs/training/learner.ipynb #5f06f8bb

@@ -8,6 +8,7 @@ __all__ = ['unseen_texts', 'has_next_sentence_head', 'next_sentence_scores', 'un
 # %% ../../nbs/training/lm_scores.ipynb #3fc85f78
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..data.holdout import Split
 from ..data.seen import has_seen
 from ..data.text import Fingerprints
 from ..models.backbone import Backbone
+from ..models.retries import read_batch
 from .bits import mean_and_margin, measure, moments
 from .blocks import IGNORE, Stream
 from .pairs import PairBlocks
@@ -47,6 +49,10 @@ def has_next_sentence_head(backbone: Backbone) -> bool:
     return any("seq_relationship" in name for name, _ in backbone.network.named_modules())
 
 # %% ../../nbs/training/lm_scores.ipynb #d35e3167
+def _pair_logits(backbone: Backbone, ids: torch.Tensor, places: torch.Tensor, parts: torch.Tensor) -> torch.Tensor:
+    return run_at(backbone, ids, places[:, :1], token_type_ids=parts)[0]["next_sentence"].float()
+
+
 @torch.no_grad()
 def next_sentence_scores(backbone: Backbone, sources: list[list[str]], length: int) -> dict[str, float] | None:
     "The loss, and the accuracy with its 95% interval, on the texts of `sources`. `None` if they have no pairs."
@@ -57,7 +63,7 @@ def next_sentence_scores(backbone: Backbone, sources: list[list[str]], length: i
         for start in range(0, len(blocks), 16):
             rows = range(start, min(start + 16, len(blocks)))
             ids, places, parts, _, swaps = blocks.batch(rows, backbone.hardware.device, 4 * start + draw)
-            logits = run_at(backbone, ids, places[:, :1], token_type_ids=parts)[0]["next_sentence"].float()
+            logits = read_batch(backbone.hardware, partial(_pair_logits, backbone), ids, places, parts)
             each = F.cross_entropy(logits, swaps, reduction="none"), logits.argmax(1) == swaps, swaps != IGNORE
             found.append(torch.stack(each, 1))
     nats, right, asked = torch.cat(found).view(4, -1, 3).sum(0).T

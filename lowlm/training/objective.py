@@ -13,12 +13,17 @@ from typing import Any, Self
 import torch
 from torch import nn
 
+from ..models.attention import eager_attention
 from ..models.backbone import Backbone, find_blocks
 from ..models.stand_ins import aligned_logits, stand_in
+from ..storage.errors import UserError
 from .cpu import speed_up
-from .working import WorkingRows
+from .working import WorkingRows, find_tokens, token_keys
 
 # %% ../../nbs/training/objective.ipynb #d5fb8d75
+_TOKENS = "working.tokens"  # in a state dict, the tokens that the saved embedding rows belong to
+
+
 class Objective(nn.Module):
     "The `backbone`'s network in training. Only the embeddings of the `used` ids are trained."
 
@@ -32,8 +37,8 @@ class Objective(nn.Module):
         self.working = WorkingRows(self.network, used) if WorkingRows.suits(self.network) else None
         # The most tokens in one forward pass. A larger batch is taken in pieces, for the same gradient.
         layers = sum(weight.numel() for weight in find_blocks(self.network).parameters())
-        on_cpu = int(min(8192, 1280 * max(1, 85e6 / layers)))
-        self.max_tokens = on_cpu if backbone.hardware.device.type == "cpu" else 32768
+        in_shared_memory = int(min(8192, 1280 * max(1, 85e6 / layers)))
+        self.max_tokens = 32768 if backbone.hardware.has_own_memory else in_shared_memory
         self._fast_path = ExitStack()
         self.eval()
 
@@ -42,6 +47,8 @@ class Objective(nn.Module):
         self._fast_path.close()
         if mode:
             speed_up(self._fast_path, self.backbone)
+            if self.backbone.hardware.device.type == "mps":
+                eager_attention(self._fast_path, self.network)
             # Blocks have no padding, but GPT-2 takes the token between documents for it.
             stand_in(
                 self._fast_path, self.network.base_model, lambda *ids: None, "warn_if_padding_and_no_attention_mask"
@@ -68,10 +75,33 @@ class Objective(nn.Module):
     def state_dict(self, *args: Any, **options: Any) -> Any:
         "The weights without the whole tables, which `lr_find` and `Learner.save` would otherwise copy."
         idle = self._idle()
-        return {name: weight for name, weight in super().state_dict(*args, **options).items() if name not in idle}
+        state = {name: weight for name, weight in super().state_dict(*args, **options).items() if name not in idle}
+        if self.working:
+            tokens = self.backbone.tokenizer.convert_ids_to_tokens(self.working.changed.tolist())
+            state[_TOKENS] = torch.tensor(token_keys(tokens))
+            state.update(zip(self._named_rows(), self.working.changed_rows()))
+        return state
+
+    def _named_rows(self) -> dict[str, nn.Parameter]:
+        return dict(self.working.named_parameters("working")) if self.working else {}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        result = super().load_state_dict(self._idle() | dict(state_dict), strict, assign)
-        if self.working:
-            self.working.write_back()
+        "Load weights. Embedding rows go to the tokens that they were saved with, and otherwise to the working ones."
+        state = self._idle() | dict(state_dict)
+        if not self.working:
+            return super().load_state_dict(state, strict, assign)
+        own = self._named_rows()
+        if _TOKENS in state:
+            ids = find_tokens(state.pop(_TOKENS), self.backbone.tokenizer)
+            result = super().load_state_dict(state | own, strict, assign)
+            self.working.load(ids[ids >= 0], [state[name][ids >= 0] for name in own])
+            return result
+        if any(len(state.get(name, rows)) != len(rows) for name, rows in own.items()):
+            raise UserError(
+                "These weights were saved for other texts, and do not name the tokens of their embeddings. "
+                "Load them into a Learner with the same rows and split, and save them again."
+            )
+        result = super().load_state_dict(state, strict, assign)
+        self.working.write_back()
+        self.working.rows_moved = False
         return result

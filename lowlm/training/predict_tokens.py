@@ -120,9 +120,14 @@ class SettleUnseen(Callback):
     def after_step(self) -> None:
         self.settled = False
 
-    @torch.no_grad()
     def before_validate(self) -> None:
-        if self.settled or not self.outside.any():
+        if not self.settled:
+            self.settle()
+
+    @torch.no_grad()
+    def settle(self) -> None:
+        "Shift the bias to suit the weights as they stand."
+        if not self.outside.any():
             return
         blocks, model = self.dls.train_ds, self.learn.model.eval()
         ids, places, *_ = blocks.batch(range(0, len(blocks), -(-len(blocks) // 4)), self.dls.device)

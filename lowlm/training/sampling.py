@@ -7,6 +7,7 @@ __all__ = ['fill_mask', 'generate']
 
 # %% ../../nbs/training/sampling.ipynb #476f8361
 import re
+from contextlib import nullcontext
 from typing import Any
 
 import pandas as pd
@@ -17,6 +18,7 @@ from ..models.awd_lstm import directions
 from ..models.backbone import Backbone
 from ..models.hardware import seeded
 from ..models.hub import quietly
+from ..models.retries import read_batch
 from ..storage.errors import UserError
 from .blocks import separator
 from .predict_tokens import run_at
@@ -30,7 +32,8 @@ def fill_mask(backbone: Backbone, text: str, top: int = 5) -> pd.DataFrame:
     if not (where := ids == tokenizer.mask_token_id).any() or ids.shape[1] > backbone.max_length:
         raise UserError(f"Give a text of at most {backbone.max_length} tokens, with [MASK] where a word is to go.")
     ids, places = (x.to(backbone.hardware.device) for x in (ids, where.nonzero()[None, :, 1]))
-    best = run_at(backbone, ids, places)[0]["tokens"][0].float().softmax(-1).topk(top)
+    logits = read_batch(backbone.hardware, lambda *batch: run_at(backbone, *batch)[0]["tokens"], ids, places)
+    best = logits[0].float().softmax(-1).topk(top)
     rows = [
         (blank, tokenizer.decode([token]).strip(), probability)
         for blank, (tokens, probabilities) in enumerate(zip(best.indices.tolist(), best.values.tolist()), 1)
@@ -51,7 +54,9 @@ def generate(backbone: Backbone, prompt: str, tokens: int = 40, temperature: flo
         {"do_sample": True, "temperature": temperature, "top_p": 0.95} if temperature else {"do_sample": False}
     )
     sampling["use_cache"] = getattr(backbone.network.config, "use_cache", False)
-    with quietly(), seeded(seed), backbone.hardware.running():
+    # One token at a time gains little from fp16, and an overflow would pass for a choice of token.
+    precision = nullcontext() if backbone.hardware.precision == "fp16" else backbone.hardware.running()
+    with quietly(), seeded(seed), precision:
         whole = backbone.network.generate(
             context, attention_mask=torch.ones_like(context), max_new_tokens=tokens, **sampling
         )

@@ -23,6 +23,7 @@ from ..storage.errors import UserError
 from ..storage.folders import PathLike
 from ..storage.progress import say
 from ..storage.settings import Settings
+from .causality import check_causal
 from .learner import TextLearner, base_folder
 from .lm_scores import has_next_sentence_head
 from .vocabulary import with_vocabulary
@@ -60,6 +61,7 @@ def start_from(
         hardware, head = Hardware.find(settings.device, settings.precision), AutoLanguageModel(settings.next_sentence)
         with base_folder(base) as (folder, name, seen):
             backbone = Backbone.load(folder, head, hardware=hardware, seed=settings.seed)
+        check_causal(backbone, name)
         backbone, notes = with_vocabulary(backbone, corpus, settings, tokenizer)
         notes += cover(backbone, list(corpus.sample("train", 2_000_000)), seed=settings.seed) if add_letters else []
     if not backbone.network.can_generate() and backbone.tokenizer.mask_token is None:

@@ -20,6 +20,7 @@ from ..models.backbone import PAD, Backbone
 from ..models.calibration import Floats
 from ..models.chunks import Ids
 from ..models.encoder import padded
+from ..models.retries import read_batch
 from .batches import Batches
 from .learner import TextLearner
 from .objective import Objective
@@ -56,7 +57,7 @@ class Lessons:
         chunks = [self.chunks[i] for i in rows]
         ids = torch.from_numpy(padded(chunks, max(map(len, chunks)))).to(device)
         with self.teacher.reading():
-            return ids, _states(self.teacher, ids)
+            return ids, read_batch(self.teacher.hardware, lambda rows: _states(self.teacher, rows), ids)
 
 # %% ../../nbs/training/student.ipynb #7ced95e6
 class ImitationLoss(nn.Module):
