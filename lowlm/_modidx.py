@@ -1209,6 +1209,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                   'lowlm/training/classifier.py'),
                                            'lowlm.training.classifier._accuracy': ( 'training/classifier.html#_accuracy',
                                                                                     'lowlm/training/classifier.py'),
+                                           'lowlm.training.classifier._targets': ( 'training/classifier.html#_targets',
+                                                                                   'lowlm/training/classifier.py'),
                                            'lowlm.training.classifier.classifier_learner': ( 'training/classifier.html#classifier_learner',
                                                                                              'lowlm/training/classifier.py')},
             'lowlm.training.classify': { 'lowlm.training.classify.BalancedLoss': ( 'training/classify.html#balancedloss',

@@ -218,3 +218,12 @@ def test_a_decoder_that_sees_its_answers_is_neither_trained_nor_scored(corpus, b
 def test_a_causal_decoder_is_scored(corpus, bases, tmp_path, family):
     lm = lm_learner(corpus, decoder(tmp_path, bases, family))
     assert lm.causal and lm.score().loss == pytest.approx(math.log(700), rel=0.1)
+
+
+def test_score_takes_texts_in_any_form(corpus, bases, tmp_path):
+    lm, frame = lm_learner(corpus, bases("gpt2"), precision="fp32"), make_reviews(10)
+    texts = list(frame.text)
+    (tmp_path / "new.txt").write_text("\n".join(texts))
+    for form in [frame, {"text": texts}, iter(texts), tmp_path / "new.txt"]:
+        assert lm.score(form) == lm.score(texts)
+    assert lm.score(texts[0]).bytes == len(texts[0])

@@ -168,7 +168,7 @@ def test_several_labels(bases, tmp_path):
     model = lowlm.load(tmp_path / "model")
     assert list(model.predict(["aku panas lan watuk ing omah iki wis", "aku ing omah iki wis ana"]).prediction) == [
         "cough|fever",
-        "",
+        "[]",
     ]
     assert model.metrics["scores"]["model"]["macro_f1"]["value"] > 0.9
 
@@ -295,3 +295,44 @@ def test_weights_saved_without_their_tokens_load_into_the_same_rows(bases, tmp_p
     assert table(loaded).equal(table(saved)) and "mean" in loaded.opt.state[loaded.model.working.rows[0]]
     with pytest.raises(lowlm.UserError, match="same rows and split"):
         learner(bases("bert"), make_reviews(6), valid=0, path=tmp_path, model_dir=".").load("weights")
+
+
+def test_an_unknown_cell_is_neither_learned_nor_scored(bases):
+    data = make_symptoms(80).astype({"cough": object})
+    data.loc[::2, "cough"] = None
+    learn = learner(bases("bert"), data, valid=0.5)
+    train, valid = learn.dls.data
+    cough = train.labels.index("cough")
+    filled = data.set_index("text").cough.dropna()
+    share = filled[filled.index.isin(train.texts)].mean()
+    assert learn.loss_func.weights[cough] == pytest.approx(math.sqrt((1 - share) / share))
+
+    targets = learn.dls.valid_ds.targets
+    logits = torch.tensor(np.where(valid.known & ~valid.targets, -1.0, 1.0)).float().requires_grad_()
+    learn.loss_func(logits, targets).backward()
+    assert not valid.known.all() and np.array_equal(logits.grad != 0, valid.known)
+    assert learn.metrics[0].func(logits, targets) == 1 and learn.metrics[0].func(-logits, targets) == 0
+
+
+def test_a_label_is_learned_though_most_of_its_cases_are_blank(bases):
+    data = make_symptoms(500).astype({"fever": object})
+    data.loc[(data.fever == 1) & (data.index % 4 > 0), "fever"] = None
+    learn = learner(bases("bert"), data)
+    learn.fit_stlr(12, 3e-3)
+    fresh = make_symptoms(40, seed=1)
+    assert np.mean((learn.predict(fresh.text).p_fever > 0.7) == fresh.fever) > 0.95
+
+
+def test_the_learner_takes_texts_in_any_form(bases, tmp_path):
+    learn = learner(bases("bert"), make_reviews().rename(columns={"text": "review"}))
+    learn.fit_stlr(2, 3e-3)
+    expected = learn.predict(TEXTS).p_good
+    frame = pd.DataFrame({"id": [7, 8, 9], "review": TEXTS})
+    frame.to_csv(tmp_path / "new.csv", index=False)
+    for form in [frame, frame.to_dict("list"), frame.to_dict("records"), [[t] for t in TEXTS], tmp_path / "new.csv"]:
+        assert learn.predict(form).p_good.equals(expected)
+        assert np.allclose(learn.get_preds(dl=learn.dls.test_dl(form))[0][:, 1], expected, atol=1e-5)
+    assert len(learn.dls.test_dl("warung iki enak").dataset) == 1
+    for read in (learn.predict, learn.dls.test_dl):
+        with pytest.raises(lowlm.UserError, match="Path"):
+            read("new.csv")

@@ -6,7 +6,6 @@
 __all__ = ['TextDataLoaders', 'ClassifierLearner', 'classifier_learner']
 
 # %% ../../nbs/training/classifier.ipynb #3fc85f78
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +19,7 @@ from transformers import AutoModelForSequenceClassification
 from ..data.labelled import LabelledTexts
 from ..data.roles import for_choosing, for_scoring
 from ..data.text import tidy
+from ..data.texts import as_texts
 from ..evaluation.assess import assess
 from ..evaluation.report import documented
 from ..models.backbone import Backbone
@@ -39,6 +39,13 @@ from .learner import TextLearner, base_folder, lineage_of
 from .showing import shown
 
 # %% ../../nbs/training/classifier.ipynb #179de7c0
+def _targets(data: LabelledTexts) -> torch.Tensor:
+    "Return each row's class, or with several labels a 0 or 1 for each, and NaN where that is unknown."
+    if not data.multi_label:
+        return torch.tensor(data.targets.argmax(1))
+    return torch.tensor(np.where(data.known, data.targets, np.nan)).float()
+
+
 class TextDataLoaders(DataLoaders):
     "Batches of the `train` and `valid` texts, tokenized for `backbone`."
 
@@ -46,16 +53,15 @@ class TextDataLoaders(DataLoaders):
         self.data, self.backbone, self.vocab, self.n_inp = (train, valid), backbone, train.labels, 1
         loaders = []
         for part in self.data:
-            targets = torch.tensor(part.targets).float() if part.multi_label else torch.tensor(part.targets.argmax(1))
-            dataset = ChunkedTexts(backbone.chunks(part.texts), targets, backbone.rounded)
+            dataset = ChunkedTexts(backbone.chunks(part.texts), _targets(part), backbone.rounded)
             loaders.append(Batches(dataset, bs=bs, shuffle=part is train, seed=seed))
         super().__init__(*loaders, device=backbone.hardware.device)
 
-    def test_dl(self, texts: Iterable[str], **options: Any) -> Batches:
-        "Batches of unlabelled `texts`, for `get_preds`."
-        batches: Batches = self.valid.new(
-            ChunkedTexts(self.backbone.chunks(list(map(tidy, texts))), None, self.backbone.rounded), **options
-        )
+    def test_dl(self, texts: Any, **options: Any) -> Batches:
+        "Return batches of unlabelled `texts`, in any form that `predict` takes, for `get_preds`."
+        texts = [tidy(text) for text in as_texts(texts, usual=self.data[0].layout.text)]
+        dataset = ChunkedTexts(self.backbone.chunks(texts), None, self.backbone.rounded)
+        batches: Batches = self.valid.new(dataset, **options)
         return batches
 
     def show_batch(self, max_n: int = 9) -> pd.DataFrame:
@@ -84,9 +90,9 @@ class ClassifierLearner(TextLearner):
             train.labels, train.multi_label, [Part("fine-tuned", 1, predictor)], thresholds, self.seen, train.layout
         )
 
-    def predict(self, texts: str | Iterable[str]) -> Any:  # type: ignore[override]
-        "A DataFrame for several texts. For one, fastai's triple of label, its index and the probabilities."
-        answers = self.to_model().predict(texts)
+    def predict(self, texts: Any, **reading: Any) -> Any:  # type: ignore[override]
+        "Return what `Model.predict` does. For a string, return fastai's label, its index and the probabilities."
+        answers = self.to_model().predict(texts, **reading)
         if not isinstance(texts, str):
             return answers
         label, probabilities = answers.prediction[0], torch.tensor(answers.iloc[0, 3:].to_numpy(np.float32))
@@ -132,7 +138,9 @@ class ClassifierLearner(TextLearner):
 # %% ../../nbs/training/classifier.ipynb #05fc8ade
 def _accuracy(multi_label: bool) -> AvgMetric:
     def accuracy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        right = ((logits >= 0) == targets.bool()).all(1) if multi_label else logits.argmax(1) == targets
+        if not multi_label:
+            return (logits.argmax(1) == targets).float().mean()
+        right = (((logits >= 0) == targets.bool()) | targets.isnan()).all(1)
         return right.float().mean()
 
     return AvgMetric(accuracy)
@@ -180,8 +188,8 @@ def classifier_learner(
         say(f"Note: {note}")
     dls = TextDataLoaders(train, valid, backbone, bs, seed)
     used = torch.from_numpy(np.concatenate([chunk for text in dls.train_ds.chunks for chunk in text]))
-    model = Classify(backbone, used, BalancedLoss(train.targets, train.multi_label))
-    seen = np.concatenate([seen, train.groups, valid.groups])
+    model = Classify(backbone, used, BalancedLoss(train.targets, train.multi_label, train.known))
+    seen = np.concatenate([seen, train.seen_keys, valid.seen_keys])
     learn = ClassifierLearner(
         dls, model, base=name, seen=seen, seed=seed, **{"metrics": _accuracy(train.multi_label)} | options
     )

@@ -45,20 +45,21 @@ class Classify(Objective):
 
 # %% ../../nbs/training/classify.ipynb #fe59b520
 class BalancedLoss(nn.Module):
-    "Cross-entropy, weighted by how rare each label is in the training `targets`."
+    "Cross-entropy, weighted by how rare each label is among the training `targets` that are `known`."
 
-    def __init__(self, targets: Flags, multi_label: bool) -> None:
+    def __init__(self, targets: Flags, multi_label: bool, known: Flags | None = None) -> None:
         super().__init__()
-        share = torch.from_numpy(targets).float().mean(0).clamp(1e-6, 1 - 1e-6)
+        rows = len(targets) if known is None else torch.from_numpy(known).sum(0).clamp(min=1)
+        share = (torch.from_numpy(targets).float().sum(0) / rows).clamp(1e-6, 1 - 1e-6)
         weights = ((1 - share) / share).sqrt() if multi_label else 1 / (share * len(share))
         self.weights, self.multi_label, self.reduction = weights.clamp(0.1, 10), multi_label, "mean"
 
     def forward(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         self.weights = self.weights.to(logits.device)
         if self.multi_label:
-            each = F.binary_cross_entropy_with_logits(logits, targets, pos_weight=self.weights, reduction="none").mean(
-                1
-            )
+            filled = targets.nan_to_num()
+            cells = F.binary_cross_entropy_with_logits(logits, filled, pos_weight=self.weights, reduction="none")
+            each = cells.masked_fill(targets.isnan(), 0).mean(1)
         else:
             each = F.cross_entropy(logits, targets, self.weights, reduction="none")
         return each.mean() if self.reduction == "mean" else each

@@ -6,7 +6,6 @@
 __all__ = ['LMLearner', 'lm_learner']
 
 # %% ../../nbs/training/language_model.ipynb #3fc85f78
-from collections.abc import Iterable
 from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
@@ -20,6 +19,7 @@ from fastai.data.core import DataLoaders
 
 from ..data.corpus import Corpus
 from ..data.seen import corpus_fingerprints
+from ..data.texts import as_texts
 from ..evaluation.lm_report import lm_pages
 from ..models.awd_lstm import directions
 from ..models.backbone import Backbone
@@ -99,9 +99,9 @@ class LMLearner(TextLearner):
         "Up to `limit` bytes of the corpus's test documents, without any that the base had seen."
         return [text for texts in unseen_texts(self.corpus, self.origin.seen, limit).values() for text in texts]
 
-    def score(self, texts: Iterable[str] | None = None) -> Bits | None:
-        "Perplexity and bits per byte on `texts`, by default the held-out ones."
-        texts = self.held_out() if texts is None else texts
+    def score(self, texts: Any = None) -> Bits | None:
+        "Perplexity and bits per byte on `texts` in any form, by default the held-out ones."
+        texts = self.held_out() if texts is None else as_texts(texts)
         return measure(self.model.eval().backbone, texts, length=self.dls.train_ds.length)
 
     def fill_mask(self, text: str, top: int = 5) -> pd.DataFrame:
