@@ -18,14 +18,17 @@ from ..data.splits import Flags
 Floats = NDArray[np.floating[Any]]
 
 
-def surprise(probabilities: Floats, targets: Flags, multi_label: bool) -> Floats:
-    "For each row, the surprise at its `targets`, in nats."
+def surprise(probabilities: Floats, targets: Flags, multi_label: bool, known: Flags | None = None) -> Floats:
+    "Return each row's loss on its `targets`, in nats. If `known` is given, only those cells count."
     given = np.where(targets, probabilities, 1 - probabilities if multi_label else 1)
+    if known is not None:
+        given = np.where(known, given, 1)
     return np.asarray(-np.log(np.maximum(given, 1e-12)).sum(1))
 
 
-def log_loss(probabilities: Floats, targets: Flags, multi_label: bool) -> float:
-    return float(surprise(probabilities, targets, multi_label).sum())
+def log_loss(probabilities: Floats, targets: Flags, multi_label: bool, known: Flags | None = None) -> float:
+    "Return the sum of the rows' losses."
+    return float(surprise(probabilities, targets, multi_label, known).sum())
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,10 @@ class Calibration:
         return np.asarray(np.exp(logits - normaliser))
 
     @classmethod
-    def fit(cls, scores: Floats, targets: Flags, multi_label: bool, *, usual: float = 1.0) -> "Calibration":
-        "The calibration that best explains held-out `targets`. Few rows leave it near the `usual` scale."
+    def fit(
+        cls, scores: Floats, targets: Flags, multi_label: bool, *, usual: float = 1.0, known: Flags | None = None
+    ) -> "Calibration":
+        "Return the calibration that best explains the `known` held-out `targets`. Few leave it near the `usual` scale."
         from scipy.optimize import minimize
 
         def build(x: Floats) -> Calibration:
@@ -52,8 +57,10 @@ class Calibration:
         def loss(x: Floats) -> tuple[float, Floats]:
             probabilities, pull = build(x)(scores), np.r_[4.0, np.full(len(x) - 1, 0.5)]
             error = probabilities - targets
+            if known is not None:
+                error = np.where(known, error, 0)
             slope = np.r_[(error * scores).sum() * build(x).scale, error.sum(0)[: len(x) - 1]]
-            return log_loss(probabilities, targets, multi_label) + pull @ x**2 / 2, slope + pull * x
+            return log_loss(probabilities, targets, multi_label, known) + pull @ x**2 / 2, slope + pull * x
 
         start = np.zeros(1 + targets.shape[1] * multi_label)
         return build(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-5, 5)] * len(start)).x)

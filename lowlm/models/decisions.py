@@ -23,15 +23,17 @@ def decide(probabilities: Floats, thresholds: dict[int, float], multi_label: boo
 
 
 def confidence(probabilities: Floats, chosen: Flags, multi_label: bool) -> Floats:
-    "The probability that each row's whole answer is right."
+    "Return the probability that each row's whole answer is right, if several labels err independently."
     return np.where(chosen, probabilities, 1 - probabilities).prod(1) if multi_label else probabilities[chosen]
 
 # %% ../../nbs/models/decisions.ipynb #673fbb63
-def _f1_thresholds(probabilities: Floats, targets: Flags) -> dict[int, float]:
+def _f1_thresholds(probabilities: Floats, targets: Flags, known: Flags) -> dict[int, float]:
     clipped = np.clip(probabilities, 1e-9, 1 - 1e-9)
-    calibration = Calibration.fit(np.log(clipped / (1 - clipped)), targets, multi_label=True)
-    hits = np.take_along_axis(targets, np.argsort(-probabilities, 0), 0).cumsum(0)  # [rows accepted, labels]
-    best = (2 * hits / (np.arange(1, len(targets) + 1)[:, None] + targets.sum(0))).max(0, initial=0)
+    calibration = Calibration.fit(np.log(clipped / (1 - clipped)), targets, multi_label=True, known=known)
+    order = np.argsort(-probabilities, 0)
+    hits = np.take_along_axis(targets, order, 0).cumsum(0)  # [rows accepted, labels]
+    accepted = np.take_along_axis(known, order, 0).cumsum(0)
+    best = (2 * hits / np.maximum(accepted + targets.sum(0), 1)).max(0, initial=0)
     cut = np.where(targets.any(0), np.maximum(best / 2, 0.05), 0.5)
     logits = (np.log(cut / (1 - cut)) - calibration.shift) / calibration.scale  # back on the model's own scale
     return dict(enumerate(((1 + np.tanh(logits / 2)) / 2).tolist()))
@@ -56,10 +58,12 @@ def recall_targets(wanted: dict[str, float], data: LabelledTexts) -> dict[int, f
 
 
 def choose_thresholds(
-    probabilities: Floats, targets: Flags, multi_label: bool, recall: dict[int, float]
+    probabilities: Floats, targets: Flags, multi_label: bool, recall: dict[int, float], known: Flags | None = None
 ) -> dict[int, float]:
-    "Thresholds from held-out rows: for the best F1 of each of several labels, or lower to reach a `recall`."
-    thresholds = _f1_thresholds(probabilities, targets) if multi_label else {}
+    "Return thresholds from the `known` held-out cells: for each label's best F1, or lower to reach a `recall`."
+    if known is None:
+        known = np.ones(targets.shape, bool)
+    thresholds = _f1_thresholds(probabilities, targets, known) if multi_label else {}
     for label, share in recall.items():
         if len(cases := np.sort(probabilities[targets[:, label], label])):
             spare = int((len(cases) + 1) * (1 - share) + 1e-9)
@@ -67,7 +71,11 @@ def choose_thresholds(
     return thresholds
 
 # %% ../../nbs/models/decisions.ipynb #9d99890a
-def collapsed(probabilities: Floats, targets: Flags, multi_label: bool) -> bool:
-    "Whether `probabilities` give one answer to rows whose `targets` differ, or are not numbers."
+def collapsed(probabilities: Floats, targets: Flags, multi_label: bool, known: Flags | None = None) -> bool:
+    "Return whether `probabilities` give one answer to rows whose `known` `targets` differ, or are not numbers."
+    if np.isnan(probabilities).any():
+        return True
+    absent = ~targets if known is None else ~targets & known
+    targets_differ = (targets.any(0) & absent.any(0)).any()
     chosen = decide(probabilities, {}, multi_label)
-    return bool(np.isnan(probabilities).any() or ((chosen == chosen[:1]).all() and (targets != targets[:1]).any()))
+    return bool(targets_differ and (chosen == chosen[:1]).all())

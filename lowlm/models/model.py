@@ -20,10 +20,12 @@ from safetensors import SafetensorError
 from ..data.columns import Names
 from ..data.labels import to_cells
 from ..data.reading import Layout
+from ..data.splits import Flags
 from ..data.text import Fingerprints, check_length, tidy
 from ..data.texts import as_texts, frame_and_texts
 from .baselines import Forest, Words
 from .calibration import Calibration, Floats
+from .confidence import AnswerCalibration
 from .decisions import confidence, decide
 from .hub import fetch_model
 from .manifest import check_weights, read_manifest, read_seen, write_manifest
@@ -62,6 +64,7 @@ class Model:
     layout: Layout = field(default_factory=Layout)  # of the training file
     record: dict[str, Any] = field(default_factory=dict)  # settings, and a summary of the data
     pages: dict[str, str] = field(default_factory=dict)  # the scores, the report and the card, by file name
+    answer_calibration: AnswerCalibration | None = None  # of the confidence in several labels
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -83,11 +86,17 @@ class Model:
             result[:-1] = self.blend({part.name: part.predictor(list(row)) for part in self.parts if part.weight})
         return result[[row.get(text, -1) for text in texts]]
 
+    def confidence(self, probabilities: Floats, chosen: Flags) -> Floats:
+        "Return the probability that each row's whole answer, the labels `chosen` from its `probabilities`, is right."
+        if self.answer_calibration:
+            return self.answer_calibration(probabilities, chosen)
+        return confidence(probabilities, chosen, self.multi_label)
+
     def answers(self, texts: list[str]) -> dict[str, Any]:
         "The columns `prediction`, `confidence` and `p_` with each label's name."
         probabilities = self.probabilities(texts)
         chosen = decide(probabilities, self.thresholds, self.multi_label)
-        sure = confidence(probabilities, chosen, self.multi_label)
+        sure = self.confidence(probabilities, chosen)
         cells = to_cells(self.labels, chosen, self.multi_label)
         names = ["" if empty else cell for cell, empty in zip(cells, np.isnan(sure))]
         each = {f"p_{label}": column for label, column in zip(self.labels, probabilities.T)}
@@ -116,6 +125,8 @@ class Model:
         for name, page in self.pages.items():
             (folder / name).write_text(page, encoding="utf-8")
         task = {"labels": self.labels, "multi_label": self.multi_label, "thresholds": self.thresholds, "parts": parts}
+        if self.answer_calibration:
+            task["answer_calibration"] = asdict(self.answer_calibration)
         columns = {"text": self.layout.text, "label": self.layout.label_columns}
         if self.layout.group:
             columns["group"] = self.layout.group
@@ -147,6 +158,7 @@ class Model:
                     if key in found
                 },
                 {name: (folder / name).read_text(encoding="utf-8") for name in _PAGES if (folder / name).exists()},
+                AnswerCalibration(**found["answer_calibration"]) if "answer_calibration" in found else None,
             )
         except UserError:
             raise
