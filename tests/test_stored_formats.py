@@ -35,6 +35,7 @@ def test_a_format_1_model_predicts_and_remembers():
 )
 def test_each_kind_of_format_1_classifier_gives_its_answers(folder, parts, tmp_path):
     expected = pd.read_csv(FORMAT_1 / "answers" / f"{folder}.csv", keep_default_na=False)
+    expected["prediction"] = expected.prediction.replace("", "[]")  # where no label applies
     tolerance = 0.02 if folder in ("onnx", "student") else 1e-4  # 8-bit products round differently on each processor
     model = lowlm.load(FORMAT_1 / folder, precision="fp32")
     model.save(tmp_path / "again")

@@ -167,7 +167,8 @@ def _open(source: Any, layout: Layout, like: Layout) -> tuple[Table, list[Row]]:
     rows = list(table.rows)
     if not rows:
         raise UserError(f"{table.name} has no rows below its header. Check that it is the right file.")
-    if is_marked(table):  # lowlm wrote this file, and guarded its cells against spreadsheets
+    is_predicted = has_column(table, "prediction") and has_column(table, "confidence")
+    if is_predicted or is_marked(table):  # lowlm wrote this file, and guarded its cells against spreadsheets
         rows = [(number, list(map(as_typed, cells))) for number, cells in rows]
     return table, rows
 
