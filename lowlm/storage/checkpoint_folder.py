@@ -7,13 +7,15 @@ __all__ = ['colab_warning', 'checkpoint_folder']
 
 # %% ../../nbs/storage/checkpoint_folder.ipynb #0ce75288
 import os
-import shutil
+import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import UserError
+from .folders import PRIVATE_FOLDER, remove
+from .ownership import contents, is_clutter
 from .progress import say
 
 # %% ../../nbs/storage/checkpoint_folder.ipynb #0cea2987
@@ -28,33 +30,89 @@ def colab_warning(out: Path | None) -> str | None:
         return None
     return "Colab wipes its disk when it disconnects. To keep checkpoints, set --out under /content/drive/MyDrive."
 
+# %% ../../nbs/storage/checkpoint_folder.ipynb #7325cd22
+_STAMP = "run.txt"
+# A run's key is a SHA-256. Experiments share one key, since each cell is named by its own.
+_KEY = re.compile(r"[0-9a-f]{64}|cells")
+_WORK = re.compile(
+    r"""\.?[0-9a-f]{24}(-lm)?(\.(safetensors|checkpoints|partial|replaced|lock))*  # a cell of an experiment
+    | \d+\.safetensors  # a batch of translations
+    | \..+\.safetensors\.(partial|lock) | \.tmp\w{6}  # the drafts of lowlm and of safetensors
+    """,
+    re.VERBOSE,
+)
+_HEADER_BYTES = 4096  # safetensors puts its metadata first
+
+
+def _is_work(entry: Path) -> bool:
+    "Return whether a run wrote `entry` of its checkpoint folder."
+    if _WORK.fullmatch(entry.name):
+        return True
+    if entry.suffix != ".safetensors" or not entry.is_file():
+        return False
+    with entry.open("rb") as file:
+        return b'"lowlm"' in file.read(_HEADER_BYTES)
+
+
+def _work(folder: Path) -> list[Path]:
+    "Return what runs have written in `folder`, apart from the stamp."
+    return [entry for entry in folder.iterdir() if _is_work(entry)]
+
+
+def _stamped_key(folder: Path) -> str | None:
+    "Return the key of the run whose checkpoints `folder` holds, or `None` if it is no checkpoint folder."
+    if not (folder / _STAMP).is_file():
+        return None
+    key = (folder / _STAMP).read_text(encoding="utf-8", errors="replace")
+    return key if _KEY.fullmatch(key) else None
+
+
+def _clear(folder: Path) -> None:
+    "Delete the work in `folder`, and the folder too unless the user has put something in it."
+    for entry in _work(folder):
+        remove(entry)
+    if list(contents(folder)) == [folder / _STAMP]:
+        for entry in [*filter(is_clutter, folder.iterdir()), folder / _STAMP]:
+            remove(entry)
+        with suppress(OSError):  # the user may have made it a link to a larger disk
+            folder.rmdir()
+
+# %% ../../nbs/storage/checkpoint_folder.ipynb #fdb52078
+def _claim(folder: Path, key: str, force: bool) -> None:
+    "Make `folder` the checkpoint folder of the run `key`."
+    earlier = _stamped_key(folder)
+    if folder.is_file() or (folder.exists() and earlier is None and any(contents(folder))):
+        raise UserError(f"{folder} is where this run keeps its checkpoints, but it holds something else. Move it.")
+    if earlier == key:
+        return
+    if earlier and any(entry.suffix == ".safetensors" for entry in _work(folder)):
+        if not force:
+            raise UserError(
+                f"{folder} holds an unfinished run with other data or settings. Repeat that command to resume it, "
+                "choose another --out, or pass --force to discard it."
+            )
+        _clear(folder)
+    folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+    (folder / _STAMP).write_text(key, encoding="utf-8")
+
 
 @contextmanager
 def checkpoint_folder(out: Path | None, key: str, *, force: bool = False) -> Iterator[Path | None]:
-    "The folder for the checkpoints of the run `key`, which writes to `out`. `force` discards those of another run."
+    """Give the folder for the checkpoints of a run that writes to `out`. `force` discards those of another run.
+
+    `key` is the run's SHA-256, or `cells` for an experiment.
+    """
     if warning := colab_warning(out):
         say(warning)
     if out is None:
         yield None
         return
     folder = out.with_name(f"{out.name}.checkpoints")
-    stamp = folder / "run.txt"
-    if folder.is_file() or (folder.exists() and any(folder.iterdir()) and not stamp.exists()):
-        raise UserError(f"{folder} is where this run keeps its checkpoints, but it holds something else. Move it.")
-    if any(folder.glob("*.safetensors")) and stamp.read_text() != key:
-        if not force:
-            raise UserError(
-                f"{folder} holds an unfinished run with other data or settings. Repeat that command to resume it, "
-                "choose another --out, or pass --force to discard it."
-            )
-        shutil.rmtree(folder)
-    if not any(folder.glob("*.safetensors")):
-        folder.mkdir(exist_ok=True)
-        stamp.write_text(key)
+    _claim(folder, key, force)
     try:
         yield folder
     except BaseException:
         if not any(folder.rglob("*.safetensors")):
-            shutil.rmtree(folder)
+            _clear(folder)
         raise
-    shutil.rmtree(folder)
+    _clear(folder)
