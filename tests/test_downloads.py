@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from lowlm import Corpus, UserError
+from lowlm import Corpus, UserError, __version__
 from lowlm.data.catalogue import CATALOGUE, public_file, public_text
 from lowlm.data.wikipedia import download_wikipedia
 
@@ -19,6 +19,9 @@ SUMS = f"{'0' * 40}  {NAME.replace('articles', 'articles-multistream')}\n{hashli
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
+        server.agents.append(self.headers["User-Agent"])
+        if server.refusal:
+            return self.send_error(server.refusal)
         if server.down or self.path not in server.files:
             return self.send_error(503 if server.down else 404)
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
@@ -40,6 +43,9 @@ def server(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {"/map_bmswiki/latest/map_bmswiki-latest-sha1sums.txt": SUMS.encode(), ADDRESS: DUMP}
         server.starts, server.cuts, server.ranges, server.down = [], [], True, False
+        server.agents = []
+        server.refusal = None
+        monkeypatch.delenv("LOWLM_CONTACT", raising=False)
         for name in ("LOWLM_WIKIMEDIA", "LOWLM_GITHUB"):
             monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("LOWLM_CACHE", str(tmp_path / "cache"))
@@ -74,6 +80,51 @@ def test_a_wrong_checksum_or_code_is_refused(server, tmp_path):
     assert not [*tmp_path.rglob("*.bz2"), *tmp_path.rglob("*.part")]
     with pytest.raises(UserError, match="'xx'"):
         download_wikipedia("xx")
+
+
+@pytest.mark.parametrize(
+    ("code", "wiki"),
+    [
+        ("be-tarask", "be_x_oldwiki"),
+        ("be-x-old", "be_x_oldwiki"),
+        ("BE_TARASK", "be_x_oldwiki"),
+        ("be", "bewiki"),
+        ("nan", "zh_min_nanwiki"),
+        ("zh-min-nan", "zh_min_nanwiki"),
+        ("yue", "zh_yuewiki"),
+        ("vro", "fiu_vrowiki"),
+        ("gsw", "alswiki"),
+    ],
+)
+def test_a_code_leads_to_its_wikis_database(server, code, wiki):
+    name = NAME.replace("map_bmswiki", wiki)
+    server.files = {
+        f"/{wiki}/latest/{wiki}-latest-sha1sums.txt": SUMS.replace("map_bmswiki", wiki).encode(),
+        f"/{wiki}/20240601/{name}": DUMP,
+    }
+    assert download_wikipedia(code)[0].name == name
+
+
+@pytest.mark.parametrize(
+    ("contact", "sent"),
+    [
+        ("", ""),
+        (" sari@example.org ", " (sari@example.org)"),
+        ("https://example.org/User:Đào\n2", " (https://example.org/User:%C4%90%C3%A0o%0A2)"),
+    ],
+)
+def test_the_user_agent_gives_the_users_contact_and_invents_none(server, monkeypatch, contact, sent):
+    monkeypatch.setenv("LOWLM_CONTACT", contact)
+    download_wikipedia("map-bms")
+    assert server.agents == [f"lowlm/{__version__}{sent}"] * 2
+
+
+@pytest.mark.parametrize(("status", "asks"), [(403, True), (429, True), (503, False)])
+def test_only_a_refusal_asks_for_a_contact(server, status, asks):
+    server.refusal = status
+    with pytest.raises(UserError, match=str(status)) as caught:
+        download_wikipedia("map-bms")
+    assert ("LOWLM_CONTACT" in str(caught.value)) == asks
 
 
 def test_the_catalogue_downloads_from_pinned_commits(server):

@@ -8,9 +8,12 @@ __all__ = ['cache_folder', 'file_digest', 'NotFound', 'download']
 # %% ../../nbs/data/downloads.ipynb #a6d51a91
 import hashlib
 import os
+import string
+from http import HTTPStatus
 from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 from urllib.error import HTTPError
+from urllib.parse import quote
 from urllib.request import Request, urlopen
 
 from filelock import FileLock
@@ -35,10 +38,31 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 class NotFound(UserError):
     "The server answered, and has no such file."
 
+# %% ../../nbs/data/downloads.ipynb #7d61db88
+def _user_agent() -> str:
+    "Return `lowlm/VERSION (contact)`, or only its first part if the user has given no contact."
+    contact = os.environ.get("LOWLM_CONTACT", "").strip()
+    if not contact:
+        return f"lowlm/{__version__}"
+    in_ascii = quote(contact, safe=string.punctuation + " ")  # a header holds one line of ASCII
+    return f"lowlm/{__version__} ({in_ascii})"
+
+
+def _remedy(status: int | None) -> str:
+    "Return what to do about a download that failed with the HTTP `status`, or with none."
+    if status not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
+        return "Run this again to go on from here."
+    if os.environ.get("LOWLM_CONTACT", "").strip():
+        return "Check that LOWLM_CONTACT is an email or web address of yours, and run this again later."
+    return (
+        "The server may want to know who is asking, as Wikimedia's does. "
+        "Set the environment variable LOWLM_CONTACT to your email or web address, and run this again."
+    )
+
 # %% ../../nbs/data/downloads.ipynb #8ec3b676
 def _continue(url: str, part: Path) -> None:
     have = part.stat().st_size
-    headers = {"User-Agent": f"lowlm/{__version__}"} | ({"Range": f"bytes={have}-"} if have else {})
+    headers = {"User-Agent": _user_agent()} | ({"Range": f"bytes={have}-"} if have else {})
     with urlopen(Request(url, headers=headers), timeout=60) as response:
         have = have if response.status == 206 else 0
         total = have + int(length) if (length := response.headers["Content-Length"]) else None
@@ -65,7 +89,7 @@ def _complete(url: str, part: Path) -> None:
             if status == 404:
                 raise NotFound(f"There is no file at {url}.") from None
             if part.stat().st_size <= before:
-                raise UserError(f"Cannot download {url}: {error}. Run this again to go on from here.") from None
+                raise UserError(f"Cannot download {url}: {error}. {_remedy(status)}") from None
 
 # %% ../../nbs/data/downloads.ipynb #07a84d28
 def download(url: str, path: Path, checksum: str | None = None, algorithm: str = "sha256") -> Path:

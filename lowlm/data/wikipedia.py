@@ -71,6 +71,25 @@ def dump_pages(chunks: Iterable[bytes], name: str) -> Iterator[Page]:
 
 # %% ../../nbs/data/wikipedia.ipynb #eda0db2b
 WIKIPEDIA_LICENCE = "CC BY-SA 4.0"
+# A dump is named after its wiki's database, which keeps its first name when the language's code changes.
+_DATABASES = {
+    "be_tarask": "be_x_old",
+    "cbk": "cbk_zam",
+    "gsw": "als",
+    "lzh": "zh_classical",
+    "nan": "zh_min_nan",
+    "nb": "no",
+    "rup": "roa_rup",
+    "sgs": "bat_smg",
+    "vro": "fiu_vro",
+    "yue": "zh_yue",
+}
+
+
+def _database(code: str) -> str:
+    "Return the name of the database of the Wikipedia with the language `code`."
+    name = code.replace("-", "_")
+    return f"{_DATABASES.get(name, name)}wiki"
 
 
 def _listing(url: str) -> str:
@@ -84,7 +103,8 @@ def download_wikipedia(code: str) -> tuple[Path, str]:
         raise UserError(
             f"{code!r} is not a Wikipedia's language code. Give the start of its address, such as jv or ceb."
         )
-    wiki, folder = f"{code.replace('-', '_')}wiki", cache_folder() / "wikipedia"
+    wiki = _database(code)
+    folder = cache_folder() / "wikipedia"
     home = f"{os.environ.get('LOWLM_WIKIMEDIA', 'https://dumps.wikimedia.org').rstrip('/')}/{wiki}"
     try:
         listing = _listing(f"{home}/latest/{wiki}-latest-sha1sums.txt")
@@ -92,10 +112,10 @@ def download_wikipedia(code: str) -> tuple[Path, str]:
         raise UserError(
             f"There is no dump at {home}. Check the code {code!r} against the Wikipedia's address."
         ) from None
-    except UserError:
+    except UserError as error:
         if not (earlier := max(folder.glob(f"{wiki}-*-pages-articles.xml.bz2"), default=None)):
             raise
-        say(f"Cannot reach {home}. Using {earlier.name}, which was downloaded before.")
+        say(f"Using {earlier.name}, which was downloaded before. {error}")
         return earlier, f"{home}/{earlier.name.split('-')[1]}/{earlier.name}"
     if not (listed := re.search(rf"^(\w{{40}}) +({wiki}-(\d{{8}})-pages-articles\.xml\.bz2)\s*$", listing, re.M)):
         raise UserError(f"The latest dump at {home} lists no pages-articles file. Download an earlier one from there.")
