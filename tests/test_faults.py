@@ -175,6 +175,26 @@ def test_a_strangers_folder_runs_no_code_and_leads_nowhere(change, message, base
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_what_a_base_says_of_other_files_and_code_is_not_saved(family, bases, tmp_path):
+    base = shutil.copytree(bases(family), tmp_path / "base")
+    code = {"AutoModel": "own.Model"}
+    edit("config.json", auto_map=code, _attn_implementation_autoset=True, extra={"words_file": "/a/w.txt"})(base)
+    edit("tokenizer_config.json", merges_file="/a/merges.txt", special_tokens_map_file="/a/map.json")(base)
+    rows = make_reviews(20)
+    model = lowlm.train(rows, preset="quick", base=base, out=tmp_path / "m")
+    assert lowlm.load(tmp_path / "m").predict(rows).equals(model.predict(rows))
+    saved = b"".join(file.read_bytes() for file in tmp_path.glob("m/*config.json"))
+    assert b"own.Model" not in saved and b"/a/" not in saved
+
+
+def test_a_saved_flag_or_a_macs_clutter_does_not_close_a_folder(bases, tmp_path):
+    lowlm.train(make_reviews(20), preset="quick", base=bases("bert"), out=tmp_path / "m")
+    edit("config.json", _attn_implementation_autoset=True)(tmp_path / "m")
+    (tmp_path / "m/._config.json").write_bytes(b"\0\5\26\7")
+    assert lowlm.load(tmp_path / "m").labels == ["bad", "good"]
+
+
 def test_a_cached_base_needs_no_network(bases, reviews, tmp_path):
     home = tmp_path / "cache/models--some--model"
     (home / "refs").mkdir(parents=True)

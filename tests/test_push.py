@@ -1,5 +1,6 @@
 """Cards, and pushing to a stand-in for the Hub on this machine."""
 
+import hashlib
 import json
 import shutil
 import threading
@@ -16,6 +17,7 @@ import lowlm
 from lowlm.data.licences import hub_licence, licence_flag
 from lowlm.data.text import fingerprints
 from lowlm.evaluation.card import lm_card, model_card
+from lowlm.models.hub import fetch_base
 from lowlm.models.lineage import lineage
 from lowlm.recipes.compare import ensemble
 
@@ -218,3 +220,70 @@ def test_licences_reach_the_last_card_through_a_language_model(hub, bases, model
 )
 def test_licences_as_people_write_them(licence, name, flag):
     assert (hub_licence(licence), licence_flag(licence)) == (name, flag)
+
+
+def share_blobs(cache):
+    """Move each file of weights to where the Hub's client keeps a file that came by Xet, and link to it as it does."""
+    for weights in cache.glob("models--*/snapshots/*/*.safetensors"):
+        blob = weights.resolve()
+        name = hashlib.sha256(blob.read_bytes()).hexdigest()
+        shared = cache / "blobs" / name[:2] / name
+        shared.parent.mkdir(parents=True, exist_ok=True)
+        blob.rename(shared)
+        blob.symlink_to(f"../../blobs/{name[:2]}/{name}")
+
+
+def test_a_pushed_model_loads_from_shared_blobs(hub, model, rows, tmp_path):
+    lowlm.push(model, "team/reviews")
+    expected = lowlm.load("team/reviews").predict(rows)
+    share_blobs(tmp_path / "cache")
+    assert len(list(tmp_path.glob("cache/blobs/*/*"))) == 3
+    assert lowlm.load("team/reviews").predict(rows).equals(expected)
+
+
+@pytest.mark.parametrize(
+    "place", [f"blobs/ab/{'ab' * 32}", "cache/token", "cache/blobs/ab/token", "cache/models--a--b/blobs/1"]
+)
+def test_a_cached_model_may_link_nowhere_else(hub, model, place, tmp_path):
+    lowlm.push(model, "team/reviews")
+    lowlm.load("team/reviews")
+    [link] = tmp_path.glob("cache/models--team--reviews/snapshots/*/ngrams.safetensors")
+    blob = link.resolve()
+    (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+    blob.symlink_to(blob.rename(tmp_path / place))
+    with pytest.raises(lowlm.UserError, match=r"ngrams\.safetensors is a link to somewhere else"):
+        lowlm.load("team/reviews")
+
+
+def test_a_hub_model_that_is_no_classifier_is_called_that(hub, bases, cli, reviews, monkeypatch):
+    files = {file.name: file.read_bytes() for file in bases("bert").iterdir()}
+    hub.repositories["model", "some/encoder"] = Repository(False, files)
+    status, _, err = cli("predict", "some/encoder", reviews)
+    assert status == 2 and "not a lowlm classifier" in err and "--base some/encoder" in err and "connection" not in err
+
+    status, _, err = cli("predict", "some/absent", reviews)
+    assert status == 2 and "Check the name" in err and "--base" not in err
+
+
+@pytest.mark.parametrize(
+    ("index", "shard"),
+    [
+        ("pytorch_model.bin.index.json", "pytorch_model-0000{}-of-00002.bin"),
+        ("model.safetensors.index.json", "model-0000{}-of-00002.safetensors"),
+    ],
+)
+def test_a_download_that_lacks_a_shard_is_finished(hub, index, shard, tmp_path):
+    first, second = shard.format(1), shard.format(2)
+    files = {"config.json": b"{}", "tokenizer.json": b"[]", first: b"first", second: b"second"}
+    files[index] = json.dumps({"weight_map": {"a": first, "b": second}}).encode()
+    hub.repositories["model", "some/shards"] = Repository(False, files)
+    folder = fetch_base("some/shards")
+    (folder / second).resolve().unlink()
+    (folder / second).unlink()
+    with pytest.raises(lowlm.UserError, match=f"has no {second}"):
+        fetch_base(folder)
+    assert (fetch_base("some/shards") / second).read_bytes() == b"second"
+
+    (folder / index).unlink()
+    with pytest.raises(lowlm.UserError, match="has no weights"):
+        fetch_base(folder)

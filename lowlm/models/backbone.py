@@ -24,6 +24,7 @@ from transformers import AutoModel, AutoTokenizer
 from .attention import plain_attention
 from .awd_lstm import AwdLstmConfig
 from .chunks import Ids, cut
+from .contained import make_contained
 from .fnet import keep_fourier_exact
 from .hardware import Hardware, seeded
 from .hub import fetch_base, quietly
@@ -205,3 +206,4 @@ class Backbone:
         with quietly(), patch.object(self.network, "should_save_on_this_rank", lambda main: True, create=True):
             self.network.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
+        make_contained(folder)
