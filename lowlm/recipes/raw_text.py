@@ -14,6 +14,7 @@ from ..data.corpus import Corpus
 from ..models.manifest import read_manifest
 from .run import Run
 from ..storage.errors import UserError
+from ..storage.folders import copy_permissions
 from ..storage.memory import release_memory
 from ..storage.progress import say
 from ..storage.settings import LM_SETTINGS
@@ -35,6 +36,8 @@ class Adaptation:
         self._claim = ExitStack()
         run.push(self._claim)
         self._draft = None if self.done else self._claim.enter_context(run.writing(self.folder))
+        if self._draft and run.out and run.out.exists() and not self.folder.exists():
+            copy_permissions(run.out, self._draft)  # it learns from texts as private as the classifier's
 
     def train(self) -> None:
         "Put the adapted model in its folder, unless it is there."

@@ -17,10 +17,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from ..data.corpus import source_path
 from ..evaluation.plots import Curve
 from ..models.calibration import Floats
 from ..models.hub import base_name
-from ..models.lineage import lineage
+from ..models.lineage import base_identity, lineage
 from .budget import Budget
 from ..storage.checkpoint_folder import checkpoint_folder
 from ..storage.folders import PathLike, new_folder
@@ -66,7 +67,7 @@ class Run(ExitStack):
     @contextmanager
     def writing(self, out: Path | None) -> Iterator[Path]:
         "A draft that becomes the folder `out`, or a scratch folder."
-        paths = [source for source in [*self.inputs, *self.settings.bases] if isinstance(source, str | os.PathLike)]
+        paths = [source_path(source) for source in [*self.inputs, *self.settings.bases]]
         with new_folder(out or self.scratch() / "out", force=self.force, inputs=paths) as draft:
             yield draft
 
@@ -80,9 +81,14 @@ class Run(ExitStack):
         return {"settings": self.recorded_settings(), "lineage": behind}
 
     def identity(self, data: Iterable[Any], only: Sequence[str] = ()) -> str:
-        "A name for these settings, or `only` some, on `data`. The same work on another device has the same name."
+        """Return a name for these settings, or `only` some, on `data`.
+
+        The same work has the same name on another device, or from a copy of the base in another folder.
+        """
         kept = set(only or Settings.model_fields) - {"device", "precision", "replay", "checkpoint_minutes"}
-        settings = {key: value for key, value in self.recorded_settings().items() if key in kept}
+        settings = self.settings.model_dump(mode="json", include=kept)
+        for key in kept & {"base", "second_base"}:
+            settings[key] = base_identity(settings[key])
         return sha256(json.dumps([settings, *data], sort_keys=True).encode()).hexdigest()
 
     def resumable(self, data: Iterable[Any]) -> None:
