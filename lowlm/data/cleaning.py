@@ -24,6 +24,15 @@ _HTML_STYLE = re.compile(r"</?(?:a|b|i|u|em|strong|span|img)(?: [^<>=]*=[^<>]*)?
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ENTITY = re.compile(r"&#?\w{1,30};")
 _WINDOWS_SIGN = re.compile(f"[{bytes(range(128, 160)).decode('cp1252', 'ignore')}]")
+# By chance, an accented letter and the sign after it can be the bytes of one UTF-8 character, as in "POIS É…".
+_SOUND_PAIR = regex.compile(
+    r"""(?<!\p{Ll})[Ç-ÏÒ-ÖØ-Ý](?:[…’–—\xa0]|[”“»™®](?!\p{L}))  # a capital that ends a word, or is one
+    | (?<=\p{Lu})[Â-ÆÑ][…’”“»–—](?!\p{L})  # the capitals that mojibake is made of, only after another
+    | (?<=\p{L})ß[…’”“«»–—\xa0]
+    | (?<=^|[ \p{L}])[àáãçèéêìí][…’”»\xa0]{2}
+    | [ÉÍÓÚÝ][ŠšŽž]  # Czech and Slovak""",
+    regex.VERBOSE,
+)
 _LETTER = regex.compile(r"\p{L}")
 
 
@@ -46,10 +55,13 @@ def garbled(line: str) -> bool:
     "Whether `line` was damaged before it reached us: letters lost or turned to `?`, or UTF-8 read as Windows-1252."
     if "\ufffd" in line or (line.count("?? ") > 1 and 2 * line.count("?") > len(line)):
         return True
+    if line.isascii():
+        return False
     try:
-        return not line.isascii() and bool(_WINDOWS_SIGN.sub(_as_byte, line).encode("latin-1").decode())
+        _WINDOWS_SIGN.sub(_as_byte, line).encode("latin-1").decode()
     except UnicodeError:
         return False
+    return not _SOUND_PAIR.sub("", line).isascii()
 
 # %% ../../nbs/data/cleaning.ipynb #b611343c
 SENTENCE_END = r"""(?:[\p{Sentence_Terminal}…།]|(?<=\p{Armenian}):|::|፡፡)[\p{Pe}\p{Pf}"'“]*+"""

@@ -73,13 +73,31 @@ def _invents_label(span: list[str], cells: list[str], sample: list[str]) -> bool
     return any(not known[pair] and rare[pair[0]] <= 1 for pair in pairs)
 
 # %% ../../nbs/data/delimited.ipynb #8f74cab2
+def _is_header(line: str, names: Collection[str]) -> bool:
+    "Return whether `line` names several columns. A sentence such as 'Like, comment, subscribe' does not."
+    cells = [cell.strip(' "\n').casefold() for cell in re.split("[\t;,|]", line)]
+    familiar = [cell in names for cell in cells]
+    return len(cells) > 1 and (all(familiar) if re.search("[;,|] ", line) else any(familiar))
+
+
+def _is_one_column(top: list[str], names: Collection[str]) -> bool:
+    "Return whether the lines `top` are texts below a lone name, so that their commas are punctuation."
+    if re.search("[\t;,|]", top[0]):
+        return False
+    is_name = top[0].strip(' "\n').casefold() in names
+    return is_name or not any(re.search(r"\t|[;,|](?! )", line) for line in top)
+
+
 def delimited_rows(lines: Iterable[str], name: str, *, usual: str = ",", names: Collection[str] = ()) -> Iterator[Row]:
-    "The records in `lines`. Ties go to the `usual` delimiter. `names` are those that a header might have."
+    """Yield the records in `lines`. A line with nothing on it has no cells.
+
+    Ties go to the `usual` delimiter. `names` are those that a header might have.
+    """
     lines = iter(lines)
     ahead, number = deque(islice(lines, 200)), 1
-    top = [[cell.strip(' "\n').casefold() for cell in re.split("[\t;,|]", line)] for line in ahead if line.strip()][:20]
-    headed = any(len(cells) > 1 and cell in names for cells in top for cell in cells)
-    single = not top or (len(top[0]) == 1 and top[0][0] in names and not headed)
+    top = [line for line in ahead if line.strip()][:20]
+    headed = any(_is_header(line, names) for line in top)
+    single = not top or (not headed and _is_one_column(top, names))
     delimiter, width = ("\0", 1) if single else _layout(list(ahead), usual, headed)
     sample = list(ahead)
     while (line := ahead.popleft() if ahead else next(lines, None)) is not None:
@@ -101,5 +119,5 @@ def delimited_rows(lines: Iterable[str], name: str, *, usual: str = ",", names: 
             cells = _literal(line, delimiter)
             if len(cells) != width:
                 raise UserError(f'{name}, line {number}: a quote mark is not closed. Inside quotes, write " as "".')
-        yield number, cells
+        yield number, [] if line == "\n" else cells
         number += 1 + extra

@@ -8,13 +8,16 @@ __all__ = ['Blocks', 'inert', 'as_typed', 'write_csv', 'writer_for', 'deliver']
 # %% ../../nbs/data/results.ipynb #03a49dc7
 import csv
 import json
+import math
 import os
 import re
 from collections.abc import Callable, Iterable
+from datetime import date, datetime, time, timedelta
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from .tables import TypedCell
 from ..storage.errors import UserError, unknown
 from ..storage.folders import PathLike, new_file
 
@@ -34,24 +37,68 @@ def as_typed(cell: str) -> str:
     return cell[1:] if inert(cell[1:]) == cell else cell
 
 
+class _LineFeeds:
+    "Ends each record with a line feed. `csv` quotes a carriage return in a cell only if its own records end in one."
+
+    def __init__(self, stream: IO[str]) -> None:
+        self.stream = stream
+
+    def write(self, record: str) -> int:
+        return self.stream.write(record.removesuffix("\r\n") + "\n")
+
+
 def write_csv(stream: IO[str], columns: list[str], blocks: Blocks, delimiter: str = ",") -> None:
     "Write to an open `stream`, such as standard output."
-    writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+    writer = csv.writer(_LineFeeds(stream), delimiter=delimiter, lineterminator="\r\n")
     for block in chain([[columns]], blocks):
         writer.writerows([inert(cell) for cell in row] for row in block)
 
-# %% ../../nbs/data/results.ipynb #779dadb5
+# %% ../../nbs/data/results.ipynb #73de17a5
 def _csv(path: Path, columns: list[str], blocks: Blocks, delimiter: str = ",") -> None:
-    with path.open(
-        "w", encoding="utf-8-sig", errors="replace", newline=""
-    ) as stream:  # Excel needs the mark to read other scripts
+    # Excel needs the byte-order mark to read other scripts.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
         write_csv(stream, columns, blocks, delimiter)
+
+
+def _json_value(cell: Any) -> Any:
+    "Return the value of `cell`, in a form that JSON can hold."
+    value = cell.value if isinstance(cell, TypedCell) else cell
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(cell)
+    if isinstance(value, float) and isinstance(cell, str) and cell.lstrip("-").isdigit():
+        return int(value)  # a workbook has no whole numbers of its own
+    if isinstance(value, list):
+        return [_json_value(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _json_value(item) for key, item in value.items()}
+    return value
 
 
 def _jsonl(path: Path, columns: list[str], blocks: Blocks) -> None:
     with path.open("w", encoding="utf-8", errors="replace", newline="") as stream:
         for row in chain.from_iterable(blocks):
-            stream.write(json.dumps(dict(zip(columns, row)), ensure_ascii=False) + "\n")
+            record = dict(zip(columns, map(_json_value, row)))
+            stream.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
+
+# %% ../../nbs/data/results.ipynb #1625220e
+_EXCEL_INTEGERS = 10**15  # Excel keeps fifteen digits, and would round a tweet's id
+_EXCEL_DATES = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
+_EXCEL_FIRST_YEAR = 1900
+
+
+def _excel_value(cell: Any) -> Any:
+    "Return the value of `cell` if Excel can hold it unchanged, and otherwise its text."
+    if not isinstance(cell, TypedCell):
+        return cell
+    value = cell.value
+    if isinstance(value, int):
+        fits = abs(value) < _EXCEL_INTEGERS
+    elif isinstance(value, float):
+        fits = math.isfinite(value)
+    else:
+        in_range = getattr(value, "year", _EXCEL_FIRST_YEAR) >= _EXCEL_FIRST_YEAR
+        fits = type(value) in _EXCEL_DATES and in_range and getattr(value, "tzinfo", None) is None
+    return value if fits else str(cell)
 
 
 def _xlsx(path: Path, columns: list[str], blocks: Blocks) -> None:
@@ -59,11 +106,23 @@ def _xlsx(path: Path, columns: list[str], blocks: Blocks) -> None:
 
     with Workbook(path, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
+        formats = {kind: book.add_format({"num_format": shown}) for kind, shown in _EXCEL_DATES.items()}
         for number, row in enumerate(chain([columns], chain.from_iterable(blocks))):
-            for i, cell in enumerate(row):
-                write = sheet.write_string if isinstance(cell, str) else sheet.write_number
-                if cell not in (None, "") and write(number, i, cell):
+            for i, value in enumerate(map(_excel_value, row)):
+                write = sheet.write_string if isinstance(value, str) else sheet.write  # a string is never a formula
+                if value not in (None, "") and write(number, i, value, formats.get(type(value))):
                     raise UserError(f"Row {number + 1:,} is too long or too far down for Excel. Write .csv instead.")
+
+# %% ../../nbs/data/results.ipynb #3df33d7d
+def _arrow_type(cell: Any) -> Any:
+    "Return the Parquet type of the column that starts with `cell`."
+    if isinstance(cell, TypedCell) and cell.arrow_type is not None:
+        return cell.arrow_type
+    return "string" if isinstance(cell, str) else "float64"
+
+
+def _arrow_value(cell: Any) -> Any:
+    return cell.value if isinstance(cell, TypedCell) and cell.arrow_type is not None else cell
 
 
 def _parquet(path: Path, columns: list[str], blocks: Blocks) -> None:
@@ -71,13 +130,13 @@ def _parquet(path: Path, columns: list[str], blocks: Blocks) -> None:
 
     blocks = iter(blocks)
     first = next(blocks, [])
-    types = ["float64" if first and not isinstance(first[0][i], str) else "string" for i in range(len(columns))]
-    schema = pyarrow.schema(zip(columns, types))
+    schema = pyarrow.schema(zip(columns, map(_arrow_type, first[0] if first else columns)))
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for block in chain([first], blocks):
-            writer.write_table(pyarrow.Table.from_pylist([dict(zip(columns, row)) for row in block], schema))
+            records = [dict(zip(columns, map(_arrow_value, row))) for row in block]
+            writer.write_table(pyarrow.Table.from_pylist(records, schema))
 
-# %% ../../nbs/data/results.ipynb #73de17a5
+# %% ../../nbs/data/results.ipynb #94916062
 def writer_for(name: Path) -> Callable[[Path, list[str], Blocks], None]:
     "The function that writes the format which the ending of `name` asks for."
     writers: dict[str, Callable[[Path, list[str], Blocks], None]] = {
@@ -97,12 +156,15 @@ def deliver(
     make: Callable[[], tuple[list[str], Blocks]],
     *,
     force: bool = False,
-    inputs: Iterable[PathLike] = (),
+    inputs: Iterable[object] = (),
 ) -> None:
-    "Write the columns and rows from `make` to a file, or as CSV to a stream. A bad `out` is refused before the work."
+    """Write the columns and rows from `make` to a file, or as CSV to a stream.
+
+    A bad `out`, such as one of the `inputs`, is refused before the work.
+    """
     if not isinstance(out, str | os.PathLike):
         write_csv(out, *make())
         return
     write = writer_for(Path(out))
-    with new_file(out, force=force) as draft:
+    with new_file(out, force=force, inputs=inputs) as draft:
         write(draft, *make())
