@@ -9,19 +9,20 @@ __all__ = ['Layout', 'SMALL_FILE', 'Source', 'Document', 'text_documents', 'Read
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain, groupby, islice
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
 from xml.etree import ElementTree
 
-from .columns import find_text_column
-from .tables import Table, open_table
+from .columns import find_text_columns, row_text
+from .tables import Table, holds_table, open_table
 from .unpacking import ARCHIVES, members, plain_name, read_chunks
 from .wikipedia import Page, dump_pages
 from ..storage.decoding import read_lines
 from ..storage.errors import UserError
+from ..storage.progress import say
 
 # %% ../../nbs/data/sources.ipynb #43d3c0ba
 Layout = Literal["auto", "line", "block", "file"]
@@ -37,8 +38,9 @@ class Source:
     domain: str | None = None
     origin: str | None = None
     licence: str | None = None
-    text: str | None = None  # a table's column
+    text: str | Sequence[str] | None = None  # a table's column, or several to read together
     sheet: str | None = None
+    header: int | str | None = None  # the number of a table's header row, or "none"
     encoding: str | None = None
     documents: Layout = "auto"  # what one document is in a text file
 
@@ -120,7 +122,7 @@ class Reading:
         data = self.source.data
         if hasattr(data, "itertuples") or hasattr(data, "features"):
             self.formats.add("table")
-            yield from self._table(open_table(data))
+            yield from self._table(open_table(data), self.source.name or "the table")
         elif not isinstance(data, str | os.PathLike):
             self.formats.add("texts")
             yield from map(self._given, data)
@@ -142,10 +144,13 @@ class Reading:
         self.skipped += [] if _is_clutter(name) else [name]
         return readable
 
-    def _table(self, table: Table) -> Iterator[Document]:
+    def _table(self, table: Table, name: str) -> Iterator[Document]:
+        "Yield a document for each row of `table`, and then tell the user what it left out."
         if top := list(islice(table.rows, 200)):
-            column = find_text_column(table.name, table.columns, top, self.source.text)
-            yield from (Document(cells[column]) for _, cells in chain(top, table.rows))
+            columns = find_text_columns(table, top, self.source.text)
+            yield from (Document(str(row_text(cells, columns))) for _, cells in chain(top, table.rows))
+        for note in table.notes:
+            say(f"{name}: {note}")
 
     def _file(self, path: Path, name: str, *, inside: bool) -> Iterator[Document]:
         kind = _format(path.name) or "text"
@@ -178,16 +183,17 @@ class Reading:
                 raise UserError(str(error).replace(str(path), name)) from None
 
     def _plain(self, path: Path, name: str, kind: str, *, inside: bool) -> Iterator[Document]:
-        encoding, layout, wanted = self.source.encoding or "utf-8", self.source.documents, self.source.text
+        source = self.source
+        encoding = source.encoding or "utf-8"
+        expect = [source.text] if isinstance(source.text, str) else source.text or []
         if kind == "Word":
             yield Document(_word_text(path, name))
-        elif kind == "text" and layout == "auto" and inside and path.stat().st_size <= SMALL_FILE:
+        elif kind == "text" and source.documents != "auto":
+            yield from map(Document, text_documents(read_lines(path, encoding), source.documents))
+        elif kind == "text" and inside and path.stat().st_size <= SMALL_FILE:
             yield Document("".join(read_lines(path, encoding)))
-        elif kind == "text" and (layout != "auto" or path.suffix.lower() != ".txt"):
-            yield from map(Document, text_documents(read_lines(path, encoding), layout))
+        elif kind == "text" and not holds_table(path, encoding=encoding, header=source.header, expect=expect):
+            yield from map(Document, text_documents(read_lines(path, encoding)))
         else:
-            table = open_table(path, sheet=self.source.sheet, encoding=encoding, expect=[wanted] if wanted else [])
-            if kind == "text" and table.columns == ["text"]:
-                yield from map(Document, text_documents(read_lines(path, encoding)))
-            else:
-                yield from self._table(table)
+            table = open_table(path, sheet=source.sheet, encoding=encoding, header=source.header, expect=expect)
+            yield from self._table(table, name)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from itertools import chain, dropwhile, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from lowlm.data.annotations import (
     Record,
@@ -302,22 +302,29 @@ def _fasttext(path: Path, encoding: str) -> Table:
     return Table(str(path), ["text", "label"], rows())
 
 
-def _text_file(path: Path, options: _Options) -> Table:
-    "Return the table in a file whose ending names no format, or none for certain."
+def _text_format(path: Path, options: _Options) -> Literal["fastText", "table", "lines"]:
+    "Return what the text file at `path` holds. Of the endings, only `.txt` is searched for tabs."
+    if isinstance(options.header, int):
+        return "table"
     top = _first_lines(path, options.encoding) if path.is_file() else []  # a pipe can be read only once
-    header_given = isinstance(options.header, int)
-    if is_fasttext(top) and not header_given:
+    if is_fasttext(top):
+        return "fastText"
+    return "table" if path.suffix.lower() == ".txt" and _is_tabular(top, options.names) else "lines"
+
+
+def _text_file(path: Path, options: _Options) -> Table:
+    "Return the table in a `.txt` file, or in one with an ending such as `.tsv`, which is taken to be delimited."
+    found = _text_format(path, options)
+    if found == "fastText":
         return _fasttext(path, options.encoding)
-    if path.suffix.lower() != ".txt" or header_given or _is_tabular(top, options.names):
-        return _delimited(path, options)
-    return _plain(str(path), read_lines(path, options.encoding))
+    if found == "lines" and path.suffix.lower() == ".txt":
+        return _plain(str(path), read_lines(path, options.encoding))
+    return _delimited(path, options)
 
 
-def holds_table(path: Path, encoding: str = "utf-8", expect: Iterable[str] = ()) -> bool:
+def holds_table(path: Path, *, encoding: str, header: int | str | None, expect: Iterable[str]) -> bool:
     "Return whether the text file at `path` holds rows of cells, and not merely lines of text."
-    top = _first_lines(path, encoding)
-    names = _options(encoding, None, expect).names
-    return is_fasttext(top) or (path.suffix.lower() == ".txt" and _is_tabular(top, names))
+    return _text_format(path, _options(encoding, header, expect)) != "lines"
 
 # %% ../../nbs/data/tables.ipynb #8b5e1aa1
 def _sheet_grid(sheet: Any) -> list[list[Any]]:
