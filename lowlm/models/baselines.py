@@ -23,6 +23,7 @@ from .store import Store
 
 if TYPE_CHECKING:
     from lowlm.models.encoder import Encoder
+    from lowlm.models.linear import Held
 
 # %% ../../nbs/models/baselines.ipynb #47cee780
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +36,7 @@ class Words(Predictor):
     weights: Floats  # [words + 1, labels]; the last row is the bias
 
     def features(self, counts: Any) -> Any:
-        known = counts[:, self.buckets]
+        known = counts[:, self.buckets].astype(np.float32)
         if not len(self.idf):
             return known
         weighted = known @ sparse.diags_array(self.idf)
@@ -56,7 +57,7 @@ class Words(Predictor):
         return cls(calibration, **store.arrays(name))
 
 
-def fit_words(name: str, train: LabelledTexts, valid: LabelledTexts, seed: int = 0) -> tuple[Words, Floats, Flags]:
+def fit_words(name: str, train: LabelledTexts, valid: LabelledTexts, seed: int = 0) -> "Held[Words]":
     "The baseline `name`, such as `bayes-tfidf`, with its probabilities and the targets for held-out rows."
     from sklearn.linear_model import LogisticRegression
     from sklearn.naive_bayes import MultinomialNB
@@ -77,8 +78,7 @@ def fit_words(name: str, train: LabelledTexts, valid: LabelledTexts, seed: int =
         words = Words(
             Calibration(train.multi_label), tfidf.buckets, tfidf.idf[: None if "tfidf" in name else 0], tfidf.idf
         )
-        weights = linear_weights(learn, words.features(counts[rows]), train.targets[rows], train.multi_label)
-        return replace(words, weights=weights.astype(np.float32))
+        return replace(words, weights=linear_weights(learn, words.features(counts[rows]), train.take(rows)))
 
     counts = count_ngrams(train.texts, words_only=True)
     return cross_fitted(fit, lambda words, rows: words.apply(counts[rows]), train, valid, seed=seed)
@@ -117,7 +117,8 @@ def _nodes(embeddings: Floats, targets: Flags, seed: int) -> dict[str, NDArray[A
     from sklearn.ensemble import RandomForestRegressor
 
     # On zeros and ones, the squared error is the Gini impurity: these are a classifier's trees, for any kind of task.
-    forest = RandomForestRegressor(max_features="sqrt", random_state=seed, n_jobs=-1).fit(embeddings, targets * 1.0)
+    answers = targets[:, 0] if targets.shape[1] == 1 else targets  # scikit-learn warns of a table with one column
+    forest = RandomForestRegressor(max_features="sqrt", random_state=seed, n_jobs=-1).fit(embeddings, answers * 1.0)
     trees = [tree.tree_ for tree in forest.estimators_]
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     pairs = [np.c_[tree.children_left, tree.children_right] for tree in trees]
@@ -132,14 +133,30 @@ def _nodes(embeddings: Floats, targets: Flags, seed: int) -> dict[str, NDArray[A
     }
 
 
-def fit_forest(
-    train: LabelledTexts, valid: LabelledTexts, encoder: "Encoder", seed: int = 0
-) -> tuple[Forest, Floats, Flags]:
+def _known_nodes(embeddings: Floats, targets: Flags, known: Flags, seed: int) -> dict[str, NDArray[Any]]:
+    "Return one table of nodes, with a forest for each set of labels that are known in the same rows."
+    patterns = [rows for rows in np.unique(known.T, axis=0) if rows.any()]
+    forests = []
+    first = 0  # the number of the next forest's first node
+    for rows in patterns:
+        labels = (known == rows[:, None]).all(0)
+        nodes = _nodes(embeddings[rows], targets[rows][:, labels], seed)
+        shares = np.zeros((len(nodes["shares"]), len(labels)), np.float32)
+        shares[:, labels] = nodes["shares"] * len(patterns)  # the mean is over the other forests' trees too
+        forests.append(
+            nodes | {"roots": nodes["roots"] + first, "children": nodes["children"] + first, "shares": shares}
+        )
+        first += len(shares)
+    return {name: np.concatenate([nodes[name] for nodes in forests]) for name in forests[0]}
+
+
+def fit_forest(train: LabelledTexts, valid: LabelledTexts, encoder: "Encoder", seed: int = 0) -> "Held[Forest]":
     "A forest of 100 trees, with its probabilities and the targets for held-out rows."
     from lowlm.models.linear import cross_fitted
 
     def fit(rows: Flags) -> Forest:
-        return Forest(Calibration(train.multi_label), _nodes(embeddings[rows], train.targets[rows], seed), encoder)
+        nodes = _known_nodes(embeddings[rows], train.targets[rows], train.known[rows], seed)
+        return Forest(Calibration(train.multi_label), nodes, encoder)
 
     embeddings = encoder(train.texts)
     return cross_fitted(fit, lambda forest, rows: forest.apply(embeddings[rows]), train, valid, seed=seed)

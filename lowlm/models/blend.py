@@ -15,7 +15,7 @@ from .calibration import Floats, log_loss
 
 # %% ../../nbs/models/blend.ipynb #c557f394
 def blend_weights(
-    held: dict[str, Floats], targets: Flags, multi_label: bool, usual: dict[str, float]
+    held: dict[str, Floats], targets: Flags, multi_label: bool, usual: dict[str, float], known: Flags | None = None
 ) -> dict[str, float]:
     "A weight in tenths for each part, from its `held`-out probabilities. They start in the `usual` proportions."
     start = np.array([usual.get(name, 0) for name in held]) / sum(usual.values())
@@ -23,7 +23,7 @@ def blend_weights(
 
     def cost(weights: Floats) -> float:
         pull = 20 * ((weights - start) ** 2).sum() + 3 * weights[start == 0].any()
-        return log_loss(stacked @ weights, targets, multi_label) + float(pull)
+        return log_loss(stacked @ weights, targets, multi_label, known) + float(pull)
 
     tenths = [
         np.array(combination) / 10 for combination in product(range(11), repeat=len(held)) if sum(combination) == 10

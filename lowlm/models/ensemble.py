@@ -7,10 +7,11 @@ __all__ = ['mean_thresholds', 'averaged']
 
 # %% ../../nbs/models/ensemble.ipynb #3fc85f78
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
+from .confidence import AnswerCalibration
 from .model import Model
 from ..storage.errors import UserError, quoted
 
@@ -18,6 +19,12 @@ from ..storage.errors import UserError, quoted
 def mean_thresholds(each: Sequence[dict[int, float]]) -> dict[int, float]:
     "The thresholds that suit the mean of some models' probabilities."
     return {i: float(np.mean([cuts[i] for cuts in each])) for i in each[0] if all(i in cuts for cuts in each)}
+
+
+def _mean_answer_calibration(models: Sequence[Model]) -> AnswerCalibration | None:
+    "Return the mean of the members' coefficients: how labels go together belongs to the task, which they share."
+    fitted = [astuple(model.answer_calibration) for model in models if model.answer_calibration]
+    return AnswerCalibration(*np.mean(fitted, 0).tolist()) if fitted else None
 
 
 def averaged(models: Sequence[Model]) -> Model:
@@ -34,4 +41,5 @@ def averaged(models: Sequence[Model]) -> Model:
     parts += [replace(part, weight=0) for part in first.parts if part.name == "ngrams"]
     seen, thresholds = np.concatenate([m.seen for m in models]), mean_thresholds([m.thresholds for m in models])
     record = first.record | {"members": [model.record for model in models]}
-    return replace(first, parts=parts, thresholds=thresholds, seen=seen, record=record, pages={})
+    model = replace(first, parts=parts, thresholds=thresholds, seen=seen, record=record, pages={})
+    return replace(model, answer_calibration=_mean_answer_calibration(models))

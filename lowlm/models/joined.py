@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ..data.labelled import LabelledTexts
 from ..data.splits import Flags
 from .calibration import Calibration, Floats, surprise
-from .linear import calibrated, held_out_scores
+from .linear import Held, calibrated, held_out_scores
 from .ngrams import TfIdf, count_ngrams
 from .predictors import Linear
 
@@ -31,8 +31,10 @@ def _row_weights(targets: Flags, multi_label: bool) -> Floats:
     return np.asarray(targets @ (len(targets) / max(1, targets.any(0).sum()) / np.maximum(targets.sum(0), 1)))
 
 
-def ridge(ngrams: Any, dense: Floats, answers: Floats, weights: Floats, penalty: float) -> Floats:
-    "Coefficients for the columns of `ngrams`, then those of `dense`, then a constant."
+def ridge(
+    ngrams: Any, dense: Floats, answers: Floats, weights: Floats, penalty: float, known: Flags | bool = True
+) -> Floats:
+    "Return coefficients for the columns of `ngrams`, then of `dense`, then a constant. Only `known` answers count."
 
     def coefficients(duals: Floats) -> tuple[Floats, Floats, Floats]:
         return ngrams.T @ duals, dense.T @ duals, duals.sum(0, keepdims=True)
@@ -40,9 +42,11 @@ def ridge(ngrams: Any, dense: Floats, answers: Floats, weights: Floats, penalty:
     def times(flat: Floats) -> Floats:
         duals = flat.reshape(answers.shape).astype(np.float32)
         first, second, constant = coefficients(duals)
-        return np.ravel(ngrams @ first + dense @ second + constant + duals * (penalty / weights)[:, None])
+        product = ngrams @ first + dense @ second + constant + duals * (penalty / weights)[:, None]
+        return np.where(known, product, 0).ravel()  # so that the dual of an unknown answer never leaves zero
 
-    duals, _ = cg(LinearOperator((answers.size,) * 2, times, dtype=float), answers.ravel(), rtol=3e-3, maxiter=500)
+    operator = LinearOperator((answers.size,) * 2, times, dtype=float)
+    duals, _ = cg(operator, np.where(known, answers, 0).ravel(), rtol=3e-3, maxiter=500)
     return np.concatenate(coefficients(duals.reshape(answers.shape).astype(np.float32)))
 
 # %% ../../nbs/models/joined.ipynb #26bcf421
@@ -57,47 +61,54 @@ def _likeness(embeddings: Floats, names: Floats) -> Floats:
     return np.pad(scaled.T, ((embeddings.shape[1] - width, 0), (0, 0)))
 
 
-def _fit(counts: Any, embeddings: Floats, train: LabelledTexts, names: Floats, shares: Sequence[float]) -> Linear:
-    "A predictor with a block of columns for each of `shares`, and one for the likeness to the labels' `names`."
-    tfidf, mean, weights = TfIdf.fit(counts), embeddings.mean(0), _row_weights(train.targets, train.multi_label)
-    ngrams, centred, answers = tfidf(counts), embeddings - mean, 2.0 * train.targets - 1
-    usual, blocks = np.average(answers, 0, weights), []
+def _fit(
+    tfidf: TfIdf, ngrams: Any, embeddings: Floats, train: LabelledTexts, names: Floats, shares: Sequence[float]
+) -> Linear:
+    "Return a predictor with a block of columns for each of `shares`, and one for the likeness to the labels' `names`."
+    mean = embeddings.mean(0)
+    centred = embeddings - mean
+    weights = _row_weights(train.targets, train.multi_label)
+    answers = 2.0 * train.targets - 1
+    usual = np.ma.average(np.ma.array(answers, mask=~train.known), 0, weights).filled(-1)
+    blocks = []
     for share in shares:
         scale = (share / embeddings.shape[1]) ** 0.5 / (centred.std(0) + 1e-4)  # a row's squared length is `share`
-        blocks.append(found := ridge(ngrams, centred * scale, answers - usual, weights, (1 + share) / 3.75))
+        found = ridge(ngrams, centred * scale, answers - usual, weights, (1 + share) / 3.75, train.known)
         found[ngrams.shape[1] : -1] *= scale[:, None]
         found[-1] += usual
+        blocks.append(found)
     stacked = np.concatenate([*blocks, np.pad(_likeness(centred, names), ((ngrams.shape[1], 1), (0, 0)))], 1)
     stacked[-1] -= mean @ stacked[ngrams.shape[1] : -1]
     return Linear(Calibration(train.multi_label), tfidf, stacked.astype(np.float32))
 
 # %% ../../nbs/models/joined.ipynb #b0b313c7
-def _mixture(scores: Floats, targets: Flags, multi_label: bool) -> Floats:
+def _mixture(scores: Floats, targets: Flags, known: Flags, multi_label: bool) -> Floats:
     "How much each block counts, from held-out `scores` of shape [rows, blocks, labels]."
     mixes = np.array([[*share, hint] for share, hint in product(np.eye(scores.shape[1] - 1), _HINTS)])
     weights, losses = _row_weights(targets, multi_label), []
     for mixed in (mix @ scores for mix in mixes):
-        calibration = Calibration.fit(mixed, targets, multi_label, usual=3)
-        losses.append(weights @ surprise(calibration(mixed), targets, multi_label))
+        calibration = Calibration.fit(mixed, targets, multi_label, usual=3, known=known)
+        losses.append(weights @ surprise(calibration(mixed), targets, multi_label, known))
     evidence = np.exp((min(losses) - np.array(losses)) / 2)
     return np.asarray(evidence @ mixes / evidence.sum())
 
 
 def fit_joined(
     train: LabelledTexts, valid: LabelledTexts, encoder: "Encoder", shares: Sequence[float], *, seed: int = 0
-) -> tuple[Linear, Floats, Flags]:
+) -> Held[Linear]:
     "A calibrated predictor, with its probabilities and the targets for held-out rows. Those of `valid` come last."
     counts, embeddings, labels = count_ngrams(train.texts), encoder(train.texts), len(train.labels)
     names = encoder([label.casefold().replace("_", " ") for label in train.labels], remember=True)
     names = names[:, -names.shape[1] // len(encoder.depths) :]
 
     def fit(rows: Flags) -> Linear:
-        return _fit(counts[rows], embeddings[rows], train.take(rows), names, shares)
+        tfidf = TfIdf.fit(counts, rows)
+        return _fit(tfidf, tfidf(counts, rows), embeddings[rows], train.take(rows), names, shares)
 
     linear = replace(fit(np.ones(len(train), bool)), encoder=encoder)
-    scores, targets = held_out_scores(
+    scores, targets, known = held_out_scores(
         linear, lambda out: fit(~out).apply(counts[out], embeddings[out]), train, valid, seed
     )
     scores = scores.reshape(len(targets), len(shares) + 1, labels)
-    mix = _mixture(scores, targets, train.multi_label)
-    return calibrated(linear.mixed(mix), mix @ scores, targets, usual=3)
+    mix = _mixture(scores, targets, known, train.multi_label)
+    return calibrated(linear.mixed(mix), mix @ scores, targets, known, usual=3)

@@ -41,11 +41,11 @@ def side_by_side(quick: Any, network: Any, ngrams: Any, sample: Sequence[str]) -
 USUAL_MIX = (0.5, 0.25, 0.25)
 
 
-def choose_mix(scores: Floats, targets: Flags, multi_label: bool) -> Floats:
+def choose_mix(scores: Floats, targets: Flags, multi_label: bool, known: Flags | None = None) -> Floats:
     "How much each block counts, from held-out `scores` of shape [rows, 3, labels]."
 
     def cost(mix: Floats) -> float:
-        loss = log_loss(Calibration(multi_label)(mix @ scores), targets, multi_label)
+        loss = log_loss(Calibration(multi_label)(mix @ scores), targets, multi_label, known)
         return loss + 10 * float(((mix - USUAL_MIX) ** 2).sum())
 
     return np.asarray(minimize(cost, USUAL_MIX, bounds=[(0, 2)] * 3).x)

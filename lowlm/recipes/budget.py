@@ -6,6 +6,7 @@
 __all__ = ['TRAINING_COST', 'reading_speed', 'count_tokens', 'saving_seconds', 'duration', 'Budget']
 
 # %% ../../nbs/recipes/budget.ipynb #208e91a3
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,12 +58,18 @@ class Budget:
     minutes: float | None = None
     started: float = field(default_factory=time.monotonic)
     fits: dict[str, float] = field(default_factory=dict)  # the seconds that each fit still to come would like
+    begun: dict[str, float] = field(default_factory=dict)  # the same, of the fits that have had their share
     between: float = 0  # seconds of scoring after each fit
     closing: float = 0  # seconds to save the result
 
+    def left(self) -> float:
+        "Return the seconds until the limit, which are endless if there is none."
+        if self.minutes is None:
+            return math.inf
+        return 60 * self.minutes - (time.monotonic() - self.started)
+
     def _free(self) -> float:
-        elapsed = time.monotonic() - self.started
-        return max(0, 60 * (self.minutes or 0) - elapsed - self.between * len(self.fits) - self.closing)
+        return max(0, self.left() - self.between * len(self.fits) - self.closing)
 
     def plan(self, fits: dict[str, float], reading: float, closing: float) -> None:
         "Take note of the seconds that the `fits`, the `reading` and the `closing` need, and tell the user."
@@ -70,8 +77,9 @@ class Budget:
         needed = sum(fits.values()) + reading + closing
         if self.minutes is None:
             say(f"Expected time: about {duration(needed)}." + " Use --minutes to set a limit." * (needed > 900))
-        elif not self._free():
-            say(f"Scoring and saving alone will take about {duration(reading + closing)}, which is over the limit.")
+        elif reading + closing > self.left():
+            needed = reading + closing
+            say(f"The work that cannot be cut short will take about {duration(needed)}, which is over the limit.")
         elif fits:  # the longest fit gives way first: it gets what the others leave, but at least half
             longest = max(fits, key=fits.__getitem__)
             others = sum(fits.values()) - fits[longest]
@@ -80,4 +88,9 @@ class Budget:
     def allot(self, name: str) -> float | None:
         "The minutes that the fit `name` may take, if there is a limit."
         free, wanted = self._free(), self.fits.pop(name, 1.0)
+        self.begun[name] = wanted
         return None if self.minutes is None else free * wanted / (wanted + sum(self.fits.values())) / 60
+
+    def repeat(self, name: str, retry: str) -> None:
+        "Plan a fit called `retry`, with the same claim on the time as the fit `name` had."
+        self.fits[retry] = self.begun[name]

@@ -63,7 +63,7 @@ def _attempt(
     except Diverged:
         return None
     sample = train.take(np.random.default_rng(0).permutation(len(train)) < 64)
-    if collapsed(learn.predictor()(sample.texts), sample.targets, train.multi_label):
+    if collapsed(learn.predictor()(sample.texts), sample.targets, train.multi_label, sample.known):
         return None
     run.curves.append(curve)
     network, working = learn.predictor(), learn.model.working
@@ -75,10 +75,11 @@ def fine_tune(
     run: Run, base: PathLike, frozen: Backbone | None, train: LabelledTexts, valid: LabelledTexts, title: str
 ) -> FineTuned | None:
     "`base` fine-tuned on `train`, or `None` if it would not learn. `frozen` is `base`, if that is loaded."
-    for name, pace in [(title, 1), (f"{title}, second try", 1 / 3)]:
-        network = _attempt(run, base, frozen, train, valid, name, pace)
+    network = _attempt(run, base, frozen, train, valid, title, pace=1)
+    release_memory()
+    if network is None:
+        retry = f"{title}, second try"
+        run.budget.repeat(title, retry)
+        network = _attempt(run, base, frozen, train, valid, retry, pace=1 / 3)
         release_memory()
-        if network is not None:
-            return network
-    run.note([f"{title}: the network collapsed to one answer, also at a lower rate, and was left out."])
-    return None
+    return network
