@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from lowlm import LabelledTexts, UserError
+from lowlm.data.cleaning import garbled
 
 ROWS = [
     ("Enak tenan, murah", "apik"),
@@ -113,7 +114,8 @@ SEVERAL = ["cough|fever", "fever", "", "cough"]
         {"fever": [1, 1, 0, 0], "cough": [1, 0, 0, 1]},
         {"fever": ["x", "X", "", ""], "cough": ["✓", "", "", "✓"]},
         {"fever": ["✓", "✓", "x", "x"], "cough": ["✓", "x", "x", "✓"]},
-        {"fever": ["Yes", "yes", "no", "no"], "cough": [True, False, False, True]},
+        {"fever": ["Yes", "yes", "no", "no"], "cough": ["Y", "N", "no", "yes"]},
+        {"fever": [True, True, False, False], "cough": [True, False, False, True]},
         {"labels": ["fever|cough", "fever", "[]", "cough"]},
         {"labels": ["fever, cough", "Fever", "[]", "cough"]},
         {"labels": [["fever", "cough"], ["fever"], [], ["cough"]]},
@@ -189,6 +191,36 @@ def test_inspect_counts_unlabelled_rows_and_repeats(saved, cli):
 def test_garbled_text_is_never_read(damaged):
     sound = [f"énak {i} ćak, смачно?? Ya?" for i in range(15)] + ["Ã e ç", "énak", "¿Qué?", "naïve café", "opo??"]
     data = LabelledTexts.read(pd.DataFrame({"text": [*sound, damaged], "label": ["a", "b", "a"] * 7}))
-    assert data.texts == sound and "garbled them: '21'" in data.notes()[0]
+    assert data.texts == sound and "wrong encoding (such as 21)" in data.notes()[0]
     with pytest.raises(UserError, match=r"4 texts are garbled.*row 21.*wrong encoding"):
         LabelledTexts.read(pd.DataFrame({"text": sound + [damaged] * 4, "label": ["a", "b"] * 12}))
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        "POIS É…",
+        "É… pode ser",
+        "minha IRMÃ…",
+        "até AMANHÃ”",
+        "NESCAFÉ® enak",
+        "TÄNK PÅ…",
+        "ich weiß…",
+        "Úžas",
+        "está…”",
+    ],
+)
+def test_an_accent_before_a_sign_is_not_mojibake(sound):
+    assert not garbled(sound)
+    assert garbled(as_mojibake(sound))
+
+
+@pytest.mark.parametrize(
+    "sound", ["voilà", "à la", "Åke", "Óscar", "və", "ɔkɔ", "są", "Šta", "it’s", "20°", "好", "😀", "Я"]
+)
+def test_one_misread_character_is_mojibake(sound):
+    assert garbled(as_mojibake(sound))
+
+
+def as_mojibake(text):
+    return "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in text.encode())

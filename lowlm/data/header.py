@@ -44,10 +44,10 @@ def _value_clue(cell: str, below: list[str], names: Collection[str]) -> Clue | N
     "Return what `cell` says as a value of the column `below`, whose cells are filled and in lower case."
     repeats = 2 * len(set(below)) <= len(below)
     numbers = bool(below) and all(_VALUE.fullmatch(other) or other in _MISSING for other in below)
+    if cell in names:
+        return "repeat" if repeats and cell in below else "name"
     if cell in below:
         return "repeat"
-    if cell in names:
-        return "name"
     if (numbers and _VALUE.fullmatch(cell)) or _shape(cell) in map(_shape, below):
         return "repeat" if repeats else "serial"
     if numbers and cell not in _MISSING and any(map(_VALUE.fullmatch, below)):
@@ -141,6 +141,9 @@ def _rival(rows: list[Row], names: Collection[str]) -> int | None:
             continue
         if not familiar and (i > 1 or any(map(_is_phrase, cells))):
             continue
+        clues = _clues(rows[i:], names)
+        if i > 1 and len(cells) > 1 and clues["name"] + clues["new"] == 1:
+            continue  # a row whose text is one familiar word, such as "comment"
         if _is_plain_header(rows[i:], names):
             return rows[i][0]
     return None
