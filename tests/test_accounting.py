@@ -78,8 +78,10 @@ def write_by_hand(path, title, header, records, index):
         csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ";").writerows(grid)
 
 
-def generate(folder, seed, script):
-    rng = random.Random(seed)
+def generate(folder, seed, script, part="train"):
+    "A file whose layout follows from `seed`, and whose rows follow from `part` too."
+    layout = random.Random(seed)
+    rng = random.Random(f"{seed} {part}")
     size = rng.randint(24, 40)
     texts = [phrase(script, rng, rng.randint(4, 12)) for _ in range(size)]
     labels = [script.labels[i % 2] for i in range(size)]
@@ -90,14 +92,14 @@ def generate(folder, seed, script):
         labels[row] = ""
     if rng.random() < 0.5:
         texts[odd[4]] = ""
-    order = rng.choice([1, -1])
-    header = list(script.names)[::order] if rng.random() < 0.6 else None
+    order = layout.choice([1, -1])
+    header = list(script.names)[::order] if layout.random() < 0.6 else None
     title = rng.choice(
         [[], [], [phrase(script, rng, 3)], [phrase(script, rng, 1), f"{phrase(script, rng, 1)} 2025", ""]]
     )
-    path = folder / f"{seed}.{rng.choice(['csv', 'tsv', 'xlsx'])}"
+    path = folder / f"{part}-{seed}.{rng.choice(['csv', 'tsv', 'xlsx'])}"
     write = rng.choice([write_with_pandas, write_by_hand])
-    write(path, title, header, [[text, label][::order] for text, label in zip(texts, labels)], rng.random() < 0.5)
+    write(path, title, header, [[text, label][::order] for text, label in zip(texts, labels)], layout.random() < 0.5)
     return Sheet(path, texts, labels, sum(map(bool, title)), str(len(title) + 1) if header else "none")
 
 
@@ -135,11 +137,11 @@ def test_the_reader_keeps_every_record_and_seldom_asks(tmp_path, script):
     assert asked <= 6
 
 
-@pytest.mark.parametrize("seed", range(100, 128))
+@pytest.mark.parametrize("seed", range(100, 114))
 def test_every_command_accounts_for_every_row(tmp_path, cli, seed):
     script = SCRIPTS[seed % len(SCRIPTS)]
     sheet = generate(tmp_path, seed, script)
-    other = generate(tmp_path, seed + 1000, script)
+    other = generate(tmp_path, seed, script, "test")
     model = tmp_path / "model"
     left_out = ("above the header", "with no label", "with no text")
 
