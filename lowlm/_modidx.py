@@ -201,6 +201,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'lowlm.data.header': { 'lowlm.data.header.Header': ('data/header.html#header', 'lowlm/data/header.py'),
                                    'lowlm.data.header._clues': ('data/header.html#_clues', 'lowlm/data/header.py'),
                                    'lowlm.data.header._filled': ('data/header.html#_filled', 'lowlm/data/header.py'),
+                                   'lowlm.data.header._is_numbering': ('data/header.html#_is_numbering', 'lowlm/data/header.py'),
                                    'lowlm.data.header._is_phrase': ('data/header.html#_is_phrase', 'lowlm/data/header.py'),
                                    'lowlm.data.header._is_plain_header': ('data/header.html#_is_plain_header', 'lowlm/data/header.py'),
                                    'lowlm.data.header._is_title': ('data/header.html#_is_title', 'lowlm/data/header.py'),

@@ -91,6 +91,7 @@ def test_the_first_wide_row_is_the_header(saved, title, header, columns):
         [[f"r-{i}" for i in range(12)], TEXTS],
         [TEXTS, LABELS],
         [TEXTS, ["", "", *LABELS[2:]]],
+        [["", *TEXTS[1:]], ["0", "1"] * 6],
         [SERIAL, ["comment", "link"] * 6, TEXTS],
         [TEXTS],
         [["Like, comment, subscribe", *TEXTS]],
@@ -117,7 +118,7 @@ def test_a_file_without_a_header_keeps_every_row(saved, columns):
     ],
 )
 def test_a_first_row_that_could_be_either_is_put_to_the_user(saved, rows):
-    with pytest.raises(UserError, match="--header 1 .* --header none"):
+    with pytest.raises(UserError, match=r"--header 1 .* --header none"):
         read(saved(rows))
     assert read(saved(rows), header="none")[1] == rows
     assert read(saved(rows), header="1")[:2] == (rows[0], rows[1:])
@@ -126,7 +127,7 @@ def test_a_first_row_that_could_be_either_is_put_to_the_user(saved, rows):
 @pytest.mark.parametrize("above", [["Author", "Siti"], ["Topic", "hotels"], [TEXTS[0], "apik"]])
 def test_a_later_header_never_costs_the_rows_above_it_unasked(saved, above):
     path = saved([above, ["text", "label"], *rows_of(TEXTS, LABELS)])
-    with pytest.raises(UserError, match="row 1 or row 2.*--header 2"):
+    with pytest.raises(UserError, match=r"row 1 or row 2.*--header 2"):
         read(path)
     assert read(path, header=2)[:2] == (["text", "label"], rows_of(TEXTS, LABELS))
 
@@ -376,7 +377,7 @@ def test_a_workbook_keeps_its_types_through_predict(tmp_path, cli):
 
 def test_a_corpus_reads_several_columns_and_tells_what_it_skipped(saved, capsys):
     path = saved([["Warta"], ["pitakon", "wangsulan"], *rows_of(TEXTS, TEXTS[::-1])])
-    with pytest.raises(UserError, match="'pitakon', 'wangsulan'.*--text"):
+    with pytest.raises(UserError, match=r"'pitakon', 'wangsulan'.*--text"):
         Corpus.read(Source(path, header=2))
     both = Source(path, text=["pitakon", "wangsulan"])
     assert list(read_texts(both)) == [f"{one}\n{other}" for one, other in zip(TEXTS, TEXTS[::-1])]

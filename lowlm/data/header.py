@@ -85,12 +85,21 @@ def _filled(row: Row) -> list[str]:
     return [cell.strip() for cell in row[1] if cell.strip()]
 
 
+def _is_numbering(rows: list[Row]) -> bool:
+    "Return whether the first of `rows` is 0, 1, 2 and so on above texts: pandas numbers columns that have no name."
+    numbers = _filled(rows[0])
+    if numbers != [str(i) for i in range(len(numbers))]:
+        return False
+    below = [cell.strip() for _, cells in rows[1:] for number, cell in zip(rows[0][1], cells) if number.strip()]
+    return sum(_is_phrase(cell) and not _VALUE.fullmatch(cell) for cell in below) > len(rows) / 2
+
+
 def _verdict(rows: list[Row], names: Collection[str]) -> Verdict:
     "Return what the first of `rows` is."
     cells = _filled(rows[0])
     clues = _clues(rows, names)
-    if cells == [str(i) for i in range(len(cells))] and not all(map(_VALUE.fullmatch, _filled(rows[:2][-1]))):
-        return "header"  # pandas numbers the columns that have no name
+    if _is_numbering(rows):
+        return "header"
     if clues["name"]:
         return "doubt" if clues["serial"] or (clues["repeat"] and clues["text"]) else "header"
     if clues["serial"] or clues["repeat"]:
