@@ -15,6 +15,7 @@ from fastai.learner import Learner
 
 import lowlm
 from lowlm import classifier_learner
+from lowlm.models.decisions import choose_thresholds
 from lowlm.models.hardware import best_precision, has_fast_int8
 from lowlm.models.tiny import tiny_base
 
@@ -336,3 +337,14 @@ def test_the_learner_takes_texts_in_any_form(bases, tmp_path):
     for read in (learn.predict, learn.dls.test_dl):
         with pytest.raises(lowlm.UserError, match="Path"):
             read("new.csv")
+
+
+def test_unknown_cells_do_not_move_a_threshold(bases):
+    data = make_symptoms(120).astype({"fever": object})
+    data.loc[::2, "fever"] = None
+    learn = learner(bases("bert"), data, valid=0.5)
+    learn.fit_stlr(3, 3e-3)
+    valid = learn.dls.data[1]
+    probabilities, thresholds = learn.predictor()(valid.texts), learn.to_model().thresholds
+    assert thresholds == pytest.approx(choose_thresholds(probabilities, valid.targets, True, {}, known=valid.known))
+    assert thresholds != pytest.approx(choose_thresholds(probabilities, valid.targets, True, {}))

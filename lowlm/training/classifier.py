@@ -85,7 +85,10 @@ class ClassifierLearner(TextLearner):
         "The network as a `Model`, with any thresholds chosen on the validation rows."
         (train, valid), predictor, thresholds = self.dls.data, self.predictor(), {}
         if valid and (train.multi_label or self.recall):
-            thresholds = choose_thresholds(predictor(valid.texts), valid.targets, train.multi_label, self.recall)
+            probabilities = predictor(valid.texts)
+            thresholds = choose_thresholds(
+                probabilities, valid.targets, train.multi_label, self.recall, known=valid.known
+            )
         return Model(
             train.labels, train.multi_label, [Part("fine-tuned", 1, predictor)], thresholds, self.seen, train.layout
         )
@@ -117,7 +120,7 @@ class ClassifierLearner(TextLearner):
             )
         with new_folder(folder, force=force) as draft:
             model = self.to_model()
-            if valid and collapsed(model.probabilities(valid.texts), valid.targets, train.multi_label):
+            if valid and collapsed(model.probabilities(valid.texts), valid.targets, train.multi_label, valid.known):
                 notes.append(
                     "The network gives every validation text the same answer. Train longer, or at a lower rate."
                 )
