@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from .cleaning import clean, sentences
+from .copies import cores
 from .shingles import Codes, owners, shingles, skeletons
 from .text import fingerprints
 
@@ -24,7 +25,8 @@ class Exclusion:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.short, self.long, self.lengths = set[int](), set[bytes](), defaultdict[int, set[int]](set)
-        for text in {clean(text) for text in texts} - {""}:
+        cleaned = list({clean(text) for text in texts} - {""})
+        for text in {*cleaned, *cores(cleaned).values()}:
             for part in {text, *sentences(text)}:
                 if len(skeleton := skeletons([part])[:-1]) >= LONG:
                     self.long.add(skeleton.tobytes())

@@ -17,38 +17,73 @@ from .text import Fingerprints
 from ..storage.errors import UserError, quoted
 
 # %% ../../nbs/data/roles.ipynb #dee1b92c
-def for_choosing(valid: LabelledTexts, train: LabelledTexts, notes: list[str]) -> LabelledTexts:
-    "The rows of `valid` that can guide a model of `train`, with its labels. Adds to `notes`."
-    known, fresh = len(train.labels), valid.aligned(train.labels, train.multi_label).without(train.groups)
-    if len(fresh) < len(valid):
-        notes.append(f"Validation rows left out because they repeat a training text: {len(valid) - len(fresh):,}.")
-    if extra := fresh.labels[known:]:
+def _reading_notes(rows: LabelledTexts, use: str) -> list[str]:
+    "Return what was odd about a validation or test file, and how many of its rows have no label."
+    notes = [f"{rows.name}: {remark}" for remark in rows.remarks]
+    if rows.unlabelled:
+        notes.append(f"Rows of {rows.name} not {use} because they have no label: {len(rows.unlabelled):,}.")
+    return notes
+
+
+def _unrelated(rows: LabelledTexts, seen: Fingerprints, use: str, notes: list[str]) -> LabelledTexts:
+    "Return the `rows` that are in no `seen` group. Adds to `notes`."
+    related = rows.in_groups(seen)
+    if related.any():
+        notes.append(
+            f"Rows of {rows.name} not {use} because the model has seen rows with the same {rows.layout.group!r}: "
+            f"{related.sum():,}. If equal values do not mean related rows, use --group none."
+        )
+    return rows.take(~related)
+
+
+def _learnable(valid: LabelledTexts, labels: list[str], notes: list[str]) -> LabelledTexts:
+    "Return `valid` with only the training `labels`, and only the rows that say something of those. Adds to `notes`."
+    if extra := valid.labels[len(labels) :]:
         notes.append(f"Labels that only the validation file has, which the model cannot learn: {quoted(extra)}.")
-        fresh = replace(fresh, labels=train.labels, targets=fresh.targets[:, :known])
-    return fresh if train.multi_label else fresh.take(fresh.targets.sum(1) > 0)
+    valid = replace(valid, labels=labels, targets=valid.targets[:, : len(labels)])
+    answered = (valid.known if valid.multi_label else valid.targets).any(1)
+    if not answered.all():
+        notes.append(f"Validation rows left out because they have only such labels: {(~answered).sum():,}.")
+    return valid.take(answered)
 
 
+def for_choosing(valid: LabelledTexts, train: LabelledTexts, notes: list[str]) -> LabelledTexts:
+    "Return the rows of `valid` that can guide a model of `train`, with its labels. Adds to `notes`."
+    notes += _reading_notes(valid, "used for choosing")
+    repeats = is_seen(valid.texts, train.seen_keys)
+    if repeats.any():
+        notes.append(f"Validation rows left out because they repeat a training text: {repeats.sum():,}.")
+    fresh = valid.aligned(train.labels, train.multi_label).take(~repeats)
+    return _learnable(_unrelated(fresh, train.seen_keys, "used for choosing", notes), train.labels, notes)
+
+# %% ../../nbs/data/roles.ipynb #d880429f
 def _unseen(test: LabelledTexts, seen: Fingerprints, by: str, notes: list[str]) -> LabelledTexts:
-    if not (fresh := test.take(~is_seen(test.texts, seen))):
+    "Return the rows of `test` that are no copies of the texts `seen` `by` some model. Adds to `notes`."
+    fresh = test.take(~is_seen(test.texts, seen))
+    if not fresh:
         raise UserError(f"The model or its base has seen every text in {test.name}. Score it on texts that are new.")
-    if len(fresh) < len(test):
-        notes.append(f"Rows of {test.name} not scored because {by} has seen them: {len(test) - len(fresh):,}.")
+    if left_out := len(test) - len(fresh):
+        notes.append(f"Rows of {test.name} not scored because {by} has seen them or near-copies: {left_out:,}.")
     return fresh
 
 
 def for_scoring(
     test: LabelledTexts, labels: list[str], multi_label: bool, seen: Fingerprints, notes: list[str]
 ) -> LabelledTexts:
-    "The rows of `test` that can score a model which has `labels` and has `seen` some texts. Adds to `notes`."
+    "Return the rows of `test` that can score a model which has `labels` and has `seen` some rows. Adds to `notes`."
     fresh = _unseen(test.aligned(labels, multi_label), seen, "the model", notes)
-    notes += [f"{test.name}: {remark}" for remark in test.remarks]
-    if test.unlabelled:
-        notes.append(f"Rows of {test.name} not scored because they have no label: {len(test.unlabelled):,}.")
+    fresh = _unrelated(fresh, seen, "scored", notes)
+    if not fresh:
+        raise UserError(
+            f"The model has seen rows with every {test.layout.group!r} in {test.name}. Score it on other groups, "
+            "or use --group none if equal values do not mean related rows."
+        )
+    notes += _reading_notes(test, "scored")
     if extra := fresh.labels[len(labels) :]:
         notes.append(f"Labels that only {test.name} has, whose rows count as mistakes: {quoted(extra)}.")
     return fresh
 
-# %% ../../nbs/data/roles.ipynb #d880429f
+# %% ../../nbs/data/roles.ipynb #6e03a5ac
 @dataclass(frozen=True)
 class Roles:
     "A run's labelled rows, each in one role."
@@ -66,12 +101,13 @@ class Roles:
         cls, train: LabelledTexts, valid: LabelledTexts | None = None, test: LabelledTexts | None = None
     ) -> Self:
         given = {role: rows for role, rows in [("train", train), ("valid", valid), ("test", test)] if rows}
-        seen, notes = np.concatenate([train.groups, (valid or train).groups]), train.notes()
+        seen = np.union1d(train.seen_keys, (valid or train).seen_keys)
+        notes = train.notes()
         # A language model may read the unlabelled rows, but not one that repeats a text that could be scored.
-        repeats = is_seen(train.unlabelled, np.concatenate([rows.groups for rows in given.values()]))
+        repeats = is_seen(train.unlabelled, np.concatenate([rows.seen_keys for rows in given.values()]))
         return cls(
             replace(train, unlabelled=[text for text, repeat in zip(train.unlabelled, repeats) if not repeat]),
-            for_choosing(valid, train, notes) if valid else train.without(train.groups),
+            for_choosing(valid, train, notes) if valid else train.take(np.zeros(len(train), bool)),
             test and for_scoring(test, train.labels, train.multi_label, seen, notes),
             seen[:0],
             seen,

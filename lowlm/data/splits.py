@@ -15,28 +15,47 @@ from .text import Fingerprints
 Flags = NDArray[np.bool_]
 
 
-def _places(targets: Flags, groups: Fingerprints, seed: int) -> NDArray[np.intp]:
-    "Each row's place in the line, or -1 if it is the only text of some label and so must be trained on."
+def _places(targets: Flags, groups: Fingerprints, seed: int) -> tuple[NDArray[np.intp], Flags]:
+    "Return each row's place in the line, and which rows are in the only group of some label. Those stand last."
     distinct, group = np.unique(groups, return_inverse=True)
-    has = np.zeros((len(distinct), targets.shape[1]), bool)  # [texts, labels]
+    has = np.zeros((len(distinct), targets.shape[1]), bool)  # [groups, labels]
     rows, labels = targets.nonzero()
     has[group[rows], labels] = True
     sizes = has.sum(0)
     rarest = np.where(has.any(1), np.where(has, sizes, len(has) + 1).argmin(1), -1)
-    line = np.random.default_rng(seed).permutation(np.flatnonzero(~has[:, sizes == 1].any(1)))
-    places = np.full(len(distinct), -1)
-    places[line[np.argsort(rarest[line], kind="stable")]] = np.arange(len(line))
-    return places[group]
+    alone = has[:, sizes == 1].any(1)
+    rng = np.random.default_rng(seed)
+    line = rng.permutation(np.flatnonzero(~alone))
+    line = line[np.argsort(rarest[line], kind="stable")]
+    line = np.concatenate([line, rng.permutation(np.flatnonzero(alone))])
+    return np.argsort(line)[group], alone[group]
+
+
+def _spared(out: Flags, alone: Flags, targets: Flags, *, scoring: bool) -> Flags:
+    "Return `out` without the rows that are `alone`, unless it is for `scoring` and leaves two answers to learn."
+    rest = targets[~out]
+    if scoring and (rest != rest[:1]).any():
+        return out
+    return out & ~alone
 
 # %% ../../nbs/data/splits.ipynb #ca28e2c3
-def held_out(targets: Flags, groups: Fingerprints, share: float, seed: int) -> Flags:
-    "Which rows to hold out, about `share` of each class. Rows with equal `groups` stay together."
-    places = _places(targets, groups, seed)
-    return np.asarray((places >= 0) & (np.ceil((places + 1) * share) > np.ceil(places * share)))
+def held_out(targets: Flags, groups: Fingerprints, share: float, seed: int, *, scoring: bool = False) -> Flags:
+    "Return which rows to hold out, about `share` of each class. Rows with equal `groups` stay together."
+    places, alone = _places(targets, groups, seed)
+    out = np.ceil((places + 1) * share) > np.ceil(places * share)
+    too_large = np.bincount(places)[places] > max(share, 0.5) * len(places)  # would leave little to train on
+    if (out & too_large).any():
+        rest = ~too_large
+        out[:] = False
+        out[rest] = held_out(targets[rest], groups[rest], share, seed, scoring=scoring)
+    return _spared(out, alone, targets, scoring=scoring)
 
 
-def folds(targets: Flags, groups: Fingerprints, count: int, seed: int, *, enough: int) -> list[Flags]:
-    "The rows of each of `count` folds, or of only as many folds as it takes to hold `enough` rows."
-    places = _places(targets, groups, seed)
-    parts = [part for fold in range(count) if (part := (places >= 0) & (places % count == fold)).any()]
+def folds(
+    targets: Flags, groups: Fingerprints, count: int, seed: int, *, enough: int, scoring: bool = False
+) -> list[Flags]:
+    "Return the rows of each of `count` folds, or of only as many folds as it takes to hold `enough` rows."
+    places, alone = _places(targets, groups, seed)
+    parts = [_spared(places % count == fold, alone, targets, scoring=scoring) for fold in range(count)]
+    parts = [part for part in parts if part.any()]
     return parts[: int(np.searchsorted(np.cumsum([part.sum() for part in parts]), enough)) + 1]

@@ -52,7 +52,8 @@ def _results(metrics: dict[str, Any]) -> list[dict[str, Any]]:
     values = [
         {"type": kind, "name": name, "value": round(scores[key]["value"], 4)} for key, (kind, name) in kinds.items()
     ]
-    rows = {"type": "held-out", "name": f"{metrics['rows']:,} held-out rows"}
+    kind = "held-out" if metrics.get("unseen", True) else "labelled"
+    rows = {"type": kind, "name": f"{metrics['rows']:,} {kind} rows"}
     return [
         {
             "name": "classifier",
@@ -75,11 +76,11 @@ def _data(record: dict[str, Any]) -> list[str]:
 
 
 def _scores(metrics: dict[str, Any]) -> list[str]:
-    parts = ["## Scores", " ".join([*verdict(metrics), plain(metrics.get("method", ""))]).strip()]
-    if "scores" in metrics:
-        rows = ([title, row["macro_f1"], row["accuracy"]] for title, row in score_rows(metrics))
-        parts.append(markdown_table(["", "Macro-F1 (95% interval)", "Accuracy"], rows))
-    return parts
+    if "scores" not in metrics:
+        return ["## Scores", *verdict(metrics)]
+    words = plain(" ".join([*verdict(metrics), metrics.get("method", "")]))  # the verdict may name labels
+    rows = ([title, row["macro_f1"], row["accuracy"]] for title, row in score_rows(metrics))
+    return ["## Scores", words, markdown_table(["", "Macro-F1 (95% interval)", "Accuracy"], rows)]
 
 
 def _limits(data: dict[str, Any], metrics: dict[str, Any]) -> list[str]:

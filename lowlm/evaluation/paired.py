@@ -12,13 +12,13 @@ import numpy as np
 
 from ..data.labelled import LabelledTexts
 from ..data.splits import Flags
-from .metrics import OVERALL, resample
+from .metrics import OVERALL, resample_rows
 from ..models.calibration import Floats
 
 # %% ../../nbs/evaluation/paired.ipynb #eff89d1e
 def over_seeds(rows: LabelledTexts, answers: Sequence[Flags], salt: int = 0) -> dict[str, Floats]:
     "Each metric's mean over the `answers` of several seeds, as measured and resampled. `salt` tells models apart."
-    each = [resample(rows.targets, chosen, rows.groups, exclusive=not rows.multi_label) for chosen in answers]
+    each = [resample_rows(rows, chosen) for chosen in answers]
     found = {name: np.array([drawn[name] for drawn in each]) for name in OVERALL}  # [seeds, 1 + draws]
     luck = np.r_[0, np.random.default_rng(salt).standard_normal(found["macro_f1"].shape[1] - 1)]
     spread = {name: x[:, 0].std(ddof=1) if len(each) > 1 else np.nan for name, x in found.items()}

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..data.columns import as_names
 from .assess import Assessment
 from .card import model_card
 from .page import render
@@ -52,11 +53,12 @@ labels</p>
 {% if model.multi_label %}<b>Micro-F1</b> lets common labels count for more.
 <b>Hamming loss</b> is the share of yes-or-no answers that are wrong, so lower is better.{% endif %}
 The small figures are 95% intervals: the score on many more texts of the same kind would probably lie in that range.
-The <b>baseline</b> only counts words and letters.</p>
+The <b>n-gram baseline</b> only counts words and letters, and the <b>commonest answer</b> of the training rows
+ignores the text. Copies of a text count once.</p>
 <h2>Label by label</h2>
 <div class="wide"><table><thead><tr><th>Label</th><th>Texts</th><th>Precision</th><th>Recall</th>
 <th>F1</th></tr></thead>
-{% for label, c in metrics.classes.items() %}<tr><th dir="auto">{{ label }}</th><td>{{ c.rows }}</td>
+{% for label, c in metrics.classes.items() %}<tr><th dir="auto">{{ label }}</th><td>{{ c.texts }}</td>
 {% if c.rows %}<td>{{ score(c.precision) }}</td><td>{{ score(c.recall) }}</td><td>{{ score(c.f1) }}</td>
 {% else %}<td colspan="3" class="quiet">No scored text has this label.</td>{% endif %}</tr>{% endfor %}</table></div>
 <p class="quiet"><b>Precision:</b> when the model gives this label, how often it is right.
@@ -80,7 +82,7 @@ They quote your texts, so share this page with care.</p>
 {% else %}<p>There were none.</p>{% endif %}
 {% endif %}
 <h2>The data, and what was odd</h2>
-<p>The texts came from the column “{{ train.text_column }}”, and the labels from
+<p>The texts came from “{{ text_columns | join("”, “") }}”, and the labels from
 “{{ train.label_columns | join("”, “") }}”:
 {% for label, n in train.labels.items() %}<bdi>{{ label }}</bdi> ({{ n }}){{ "." if loop.last else "," }}
 {% endfor %}</p>
@@ -103,6 +105,7 @@ def documented(
         model=model,
         metrics=metrics,
         train=model.record["data"]["train"],
+        text_columns=as_names(model.record["data"]["train"]["text_column"]),
         verdict=verdict(metrics),
         rows=score_rows(metrics) if assessment else [],
         mistakes=assessment.mistakes() if assessment else [],

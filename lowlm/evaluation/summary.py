@@ -9,6 +9,7 @@ __all__ = ['score_rows', 'verdict', 'summary_text']
 from typing import Any
 
 from .metrics import Score
+from ..storage.errors import quoted
 
 # %% ../../nbs/evaluation/summary.ipynb #65d4a707
 _TITLES = {
@@ -18,13 +19,14 @@ _TITLES = {
     "merged": "Network and n-grams, merged",
     "second": "Second encoder with n-grams alone",
     "ngrams": "N-gram baseline",
+    "commonest": "Always the commonest answer",
     "without-corpus": "The same recipe without the corpus",
     "with-corpus": "The same recipe with the corpus",
 }
 
 
 def score_rows(metrics: dict[str, Any]) -> list[tuple[str, dict[str, Score]]]:
-    "A title and the scores for the model, for each part that is not the whole model, and for the baseline."
+    "A title and the scores for the model, for each part that is not the whole model, and for the baselines."
     whole = [name for name, weight in metrics.get("weights", {}).items() if weight == 1]
     alike = [name for name in whole if metrics["scores"].get(name) == metrics["scores"]["model"]]
     shown = {name: scores for name, scores in metrics["scores"].items() if name not in alike}
@@ -37,15 +39,46 @@ def _compared(gain: Score, rival: str) -> str:
     return f"Its macro-F1 is {points}, {luck} (95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})."
 
 
+def _accuracy(metrics: dict[str, Any]) -> str:
+    "Return how many texts the model got right. Only those known to be unseen say what to expect of others."
+    accuracy = Score(**metrics["scores"]["model"]["accuracy"])
+    got = f"The model got {accuracy.value:.0%} of {metrics.get('texts', metrics['rows']):,}"
+    if not metrics.get("unseen", True):
+        return (
+            f"{got} texts entirely right. It cannot tell whether it was trained on them, "
+            "and if it was, expect less on new ones."
+        )
+    return (
+        f"{got} unseen texts entirely right. On more texts like them, expect {accuracy.low:.0%} to {accuracy.high:.0%}."
+    )
+
+
+def _against_commonest(metrics: dict[str, Any]) -> list[str]:
+    "Return a warning if the model is not clearly more accurate than the commonest answer."
+    if "commonest" not in metrics:
+        return []
+    gain = Score(**metrics["commonest"]["accuracy_gain"])
+    if gain.low > 0:
+        return []
+    always = f"Always answering {quoted(metrics['commonest']['labels']) or 'that no label applies'}"
+    accuracy = metrics["scores"]["commonest"]["accuracy"]["value"]
+    if gain.value > 0:
+        return [f"{always} gets {accuracy:.0%} right, and the model's lead over that could be chance."]
+    return [f"{always} does {'as well' if gain.high >= 0 else 'better'}: it gets {accuracy:.0%} right."]
+
+
+def _never_found(metrics: dict[str, Any]) -> list[str]:
+    "Return a warning that names the labels which some scored texts have, and the model gave to none of those."
+    missed = [label for label, found in metrics["classes"].items() if found["rows"] and not found["recall"]["value"]]
+    return [f"The model never finds {quoted(missed)}."] if missed else []
+
+
 def verdict(metrics: dict[str, Any]) -> list[str]:
-    "Sentences that say how good the model is."
+    "Return sentences that say how good the model is."
     if "scores" not in metrics:
         return ["This model has no score. Run `lowlm evaluate` on labelled texts that it has not seen."]
-    gains, accuracy = metrics["gain_over"], Score(**metrics["scores"]["model"]["accuracy"])
-    sentences = [
-        f"The model got {accuracy.value:.0%} of {metrics['rows']:,} unseen texts entirely right. "
-        f"On more texts like them, expect {accuracy.low:.0%} to {accuracy.high:.0%}."
-    ]
+    gains = metrics["gain_over"]
+    sentences = [_accuracy(metrics), *_against_commonest(metrics), *_never_found(metrics)]
     if metrics.get("weights", {}).get("ngrams") == 1:
         sentences.append("It is itself the n-gram baseline.")
     elif "ngrams" in gains:

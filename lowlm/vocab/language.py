@@ -15,8 +15,9 @@ import numpy as np
 import regex
 
 from ..data.cleaning import sentences
+from ..data.copies import Copies
 from ..data.splits import Flags
-from ..data.text import Fingerprints, fingerprints
+from ..data.text import Fingerprints
 from ..data.workers import batches
 from .ids import plain_encoder
 from .resize import trimmed
@@ -31,9 +32,9 @@ def _runs(document: str) -> set[str]:
 
 
 def holds_labelled(documents: Sequence[str], seen: Fingerprints) -> Flags:
-    "Which `documents` are, or have a line or a few sentences that are, among the `seen` labelled texts."
+    "Which `documents` are, or have a line or a few sentences that are, copies of `seen` labelled texts."
     runs = [(i, run) for i, document in enumerate(documents) for run in _runs(document)]
-    hit = np.isin(fingerprints(run for _, run in runs), seen)
+    hit = Copies.of([run for _, run in runs]).among(seen)
     return np.isin(np.arange(len(documents)), np.array([i for i, _ in runs])[hit])
 
 # %% ../../nbs/vocab/language.ipynb #06fcd585
