@@ -9,7 +9,7 @@ __all__ = ['ENOUGH_WITHOUT_ADDRESSES', 'ENOUGH_WITHOUT_TAGS', 'OPENING', 'cores'
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import regex
@@ -19,16 +19,27 @@ from .shingles import skeleton_texts
 from .text import Fingerprints, fingerprints, hashed
 
 # %% ../../nbs/data/copies.ipynb #187b47c2
-_ADDRESS = re.compile(r"@[A-Za-z0-9_]+|RT @[A-Za-z0-9_]+|rt @[A-Za-z0-9_]+|https?://[!-~]+|www\.[!-~]+")
-_TAG_OR_NUMBER = regex.compile(r"#\w+|\d+")
+# Patterns that open with fixed characters are searched for several times faster apart than as one.
+_ADDRESSES = [
+    re.compile(p) for p in (r"https?://[!-~]+", r"www\.[!-~]+", r"RT (?=@)", r"rt (?=@)(?<!\wrt )", r"@[A-Za-z0-9_]+")
+]
+_TAGS_AND_NUMBERS = [regex.compile(r"#\w+"), re.compile(r"\d\d*")]  # only `regex` counts vowel signs as part of a word
 ENOUGH_WITHOUT_ADDRESSES = 10  # characters: more than the "via" or "look" beside a bare link
 ENOUGH_WITHOUT_TAGS = 30  # characters, or about six words
 
 
+def _without(patterns: Sequence[Any], texts: Sequence[str]) -> list[str]:
+    "Return `texts` without whatever matches `patterns`."
+    joined = "".join(text.replace("\0", " ") + "\0" for text in texts)
+    for pattern in patterns:
+        joined = pattern.sub("", joined)
+    return joined.split("\0")[:-1]
+
+
 def cores(texts: Sequence[str]) -> dict[int, str]:
     "Return the core of each text that has a part to ignore, by its place. It has no case, spaces or punctuation."
-    unaddressed = [_ADDRESS.sub("", text) for text in texts]
-    untagged = [_TAG_OR_NUMBER.sub("", text) for text in unaddressed]
+    unaddressed = _without(_ADDRESSES, texts)
+    untagged = _without(_TAGS_AND_NUMBERS, unaddressed)
     found = _long_enough(untagged, {i for i, text in enumerate(texts) if untagged[i] != text}, ENOUGH_WITHOUT_TAGS)
     short = {i for i, text in enumerate(texts) if i not in found and unaddressed[i] != text}
     return found | _long_enough(unaddressed, short, ENOUGH_WITHOUT_ADDRESSES)
@@ -49,13 +60,14 @@ _CUT_SHORT = np.uint64(0x637574)  # and this, the opening of a text that was cut
 def _is_cut_short(text: str) -> bool:
     if text.endswith(("…", "...")):
         return text.startswith(("RT @", "rt @"))
-    return "://" in text and _ELLIPSIS_AND_LINK.search(text) is not None
+    return ("…" in text or "..." in text) and _ELLIPSIS_AND_LINK.search(text) is not None
 
 
 def _openings(texts: Sequence[str], known_cores: dict[int, str]) -> dict[int, str]:
     "Return how the core of each long text opens, by its place."
-    starts = [text[: 3 * OPENING] for text in texts]  # leaves room for spaces and punctuation
-    every = dict(enumerate(skeleton_texts(starts))) | known_cores
+    plain = [i for i, text in enumerate(texts) if i not in known_cores and len(text) >= OPENING]
+    starts = [texts[i][: 2 * OPENING] for i in plain]  # leaves room for spaces and punctuation
+    every = dict(zip(plain, skeleton_texts(starts))) | known_cores
     return {i: core[:OPENING] for i, core in every.items() if len(core) >= OPENING}
 
 # %% ../../nbs/data/copies.ipynb #f1759903

@@ -43,4 +43,4 @@ def hashed(keys: Iterable[str]) -> Fingerprints:
 def fingerprints(texts: Iterable[str]) -> Fingerprints:
     "Return a number for each of `texts` that is the same for its repeats."
     folded = (unicodedata.normalize("NFKC", text).casefold().strip() for text in texts)
-    return hashed(_IGNORED.sub("", text) or text for text in folded)
+    return hashed(_IGNORED.sub("", text.replace(" ", "")) or text for text in folded)  # `replace` is the faster

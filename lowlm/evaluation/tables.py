@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import rc_context
 
-from ..data.ledger import markdown_table
+from ..data.ledger import markdown_table, plain
 from ..data.results import Blocks, writer_for
 from ..storage.figure import Figure
 
@@ -41,7 +41,8 @@ def rows_of(table: pd.DataFrame) -> tuple[list[str], Blocks]:
 def write_results(table: pd.DataFrame, figure: Figure, folder: Path) -> None:
     "Write `results.csv`, `.md`, `.tex`, `.png` and `.svg` into `folder`."
     writer_for(file := folder / "results.csv")(file, *rows_of(table.reset_index()))
-    text, notes = readable(table), table.attrs.get("notes", [])
+    text = readable(table)
+    notes = [*table.attrs.get("notes", []), *map(plain, table.attrs.get("data_notes", []))]
     page = [markdown_table(list(text.columns), text.to_numpy().tolist()), *notes]
     (folder / "results.md").write_text("\n\n".join(page) + "\n", encoding="utf-8")
     (folder / "results.tex").write_text(text.to_latex(index=False, escape=True), encoding="utf-8")

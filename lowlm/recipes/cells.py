@@ -11,7 +11,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,10 @@ from safetensors.numpy import load_file, save_file
 
 from ..data.labelled import LabelledTexts
 from ..data.reading import READING_OPTIONS
-from ..data.roles import Roles, for_scoring
+from ..data.roles import Roles
+from ..data.seen import is_seen
 from ..data.splits import folds, held_out
+from ..data.text import Fingerprints
 from ..evaluation.report import documented
 from ..models.hub import base_name
 from ..models.lineage import seen_by
@@ -69,32 +71,60 @@ def resolved(values: Mapping[str, Any], file: PathLike | None, usual: str) -> Se
 # %% ../../nbs/recipes/cells.ipynb #c41d6eca
 @dataclass(frozen=True)
 class Split:
+    "The rows to train on, to choose on and to score."
+
     train: LabelledTexts
     valid: LabelledTexts | None
     scored: LabelledTexts
 
+    def unseen(self, rows: LabelledTexts, inherited: Fingerprints) -> LabelledTexts:
+        "Return the `rows` that can score a model of this split whose base has seen the `inherited` texts."
+        own = np.union1d(self.train.seen_keys, (self.valid or self.train).seen_keys)
+        return rows.take(~(is_seen(rows.texts, np.union1d(own, inherited)) | rows.in_groups(own)))
+
+
+def _held_out_pairs(data: LabelledTexts, count: int) -> list[tuple[LabelledTexts, LabelledTexts]]:
+    "Return the rows to train on and those to score, for each of `count` folds. One fold is a fifth of the rows."
+    if count > 1:
+        outs = folds(data.targets, data.groups, count, 0, enough=len(data), scoring=True)
+    else:
+        outs = [held_out(data.targets, data.groups, 0.2, 0, scoring=True)]
+    return [(data.take(~out), data.take(out)) for out in outs]
+
+
+def _without_seen(splits: list[Split], inherited: Fingerprints, notes: list[str]) -> list[Split]:
+    "Return `splits` without the scored rows that a base has seen, or that have a copy in training. Adds to `notes`."
+    fresh = [replace(split, scored=split.unseen(split.scored, inherited)) for split in splits]
+    if left_out := sum(len(old.scored) - len(new.scored) for old, new in zip(splits, fresh)):
+        notes.append(f"Held-out rows not scored because a model or its base has seen them: {left_out:,}.")
+    if not any(split.scored for split in fresh):
+        raise UserError("No row is left that the models and their bases have not seen. Add rows, or give --test.")
+    return [split for split in fresh if split.scored]
+
 
 def shared_splits(
-    data: LabelledTexts, others: Sequence[Any], every: Iterable[Settings], count: int, notes: list[str], encoding: str
+    data: LabelledTexts,
+    valid: Any,
+    test: Any,
+    every: Iterable[Settings],
+    count: int,
+    notes: list[str],
+    encoding: str,
 ) -> list[Split]:
-    "The test file among the `others`, which are the validation and test files, or else `count` folds. One is a fifth."
+    "Return one split that scores `test`, or else `count` folds of `data`. Adds what was odd or left out to `notes`."
     data.check_trainable()
-    valid, test = (None if f is None else LabelledTexts.read(f, like=data.layout, encoding=encoding) for f in others)
+    valid, test = (
+        None if f is None else LabelledTexts.read(f, like=data.layout, encoding=encoding) for f in (valid, test)
+    )
     if count < 1 or (test and count > 1):
         raise UserError(f"Cannot use {count} folds. Give a test file or a number of folds, and not both.")
-    bases = {base for settings in every for base in settings.bases}
-    seen = [(valid or data).groups[: len(valid or [])], seen_by(sorted(bases))]
-    outs = folds(data.targets, data.groups, count, 0, enough=len(data)) if count > 1 else []
-    outs = outs or [held_out(data.targets, data.groups, 0.2, 0)]
-    pairs = [(data, test)] if test else [(data.take(~out), data.take(out)) for out in outs]
-    return [
-        Split(
-            train,
-            valid,
-            for_scoring(scored, data.labels, data.multi_label, np.concatenate([*seen, train.groups]), notes),
-        )
-        for train, scored in pairs
-    ]
+    inherited = seen_by(sorted({base for settings in every for base in settings.bases}))
+    roles = Roles.assign(data, valid, test).inheriting(inherited)
+    notes += roles.notes
+    if roles.test:
+        return [Split(data, roles.valid or None, roles.test)]
+    splits = [Split(train, roles.valid or None, scored) for train, scored in _held_out_pairs(data, count)]
+    return _without_seen(splits, inherited, notes)
 
 # %% ../../nbs/recipes/cells.ipynb #842de11e
 TIMED_SECONDS = 2

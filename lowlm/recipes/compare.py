@@ -17,9 +17,9 @@ import pandas as pd
 from ..data.labelled import LabelledTexts
 from ..data.roles import for_scoring
 from ..data.splits import Flags
-from ..evaluation.assess import assess
+from ..evaluation.assess import always, assess, remembers
 from ..evaluation.figures import plot_comparison
-from ..evaluation.metrics import interval
+from ..evaluation.metrics import interval, resample_rows
 from ..evaluation.paired import holm, over_seeds, p_value
 from ..evaluation.report import documented
 from ..evaluation.tables import write_results
@@ -50,12 +50,17 @@ def ensemble(
     models: Sequence[Model | PathLike], *, test: Any = None, out: PathLike | None = None, force: bool = False
 ) -> Model:
     "The mean of `models` as one model, scored on any `test` rows that none has seen, and saved in `out` if given."
-    model, notes = averaged([each if isinstance(each, Model) else load(each) for each in models]), list[str]()
+    members = [each if isinstance(each, Model) else load(each) for each in models]
+    model = averaged(members)
+    notes: list[str] = []
+    method = "The scores come from rows that no member has seen."
+    if not all(map(remembers, members)):
+        model = replace(model, record=model.record | {"lacks_fingerprints": True})
+        method = "A member has no fingerprints, so rows that it was trained on cannot be left out."
     if test is not None:
-        test = for_scoring(
-            LabelledTexts.read(test, like=model.layout), model.labels, model.multi_label, model.seen, notes
-        )
-    model = documented(model, test and assess(model, test), "The scores come from rows that no member has seen.", notes)
+        rows = LabelledTexts.read(test, like=model.layout)
+        test = for_scoring(rows, model.labels, model.multi_label, model.seen, notes)
+    model = documented(model, test and assess(model, test), method, notes)
     if out is not None:
         model.save(out, force=force)
     return model
@@ -83,16 +88,26 @@ def answers(cells: Sequence[Cell], rows: LabelledTexts) -> Flags:
     return np.pad(chosen, ((0, 0), (0, len(rows.labels) - chosen.shape[1])))
 
 # %% ../../nbs/recipes/compare.ipynb #9266fbc5
-def _table(results: dict[str, list[list[Cell]]], splits: list[Split]) -> pd.DataFrame:
-    texts, targets = [t for s in splits for t in s.scored.texts], np.concatenate([s.scored.targets for s in splits])
-    rows = replace(splits[0].scored, texts=texts, targets=targets)
+def _commonest_note(answer: list[str], rows: LabelledTexts) -> str:
+    "Return what always giving the commonest `answer` scores on `rows`."
+    scores = resample_rows(rows, always(answer, rows))
+    return (
+        f"Always giving the commonest answer has a macro-F1 of {100 * scores['macro_f1'][0]:.1f} "
+        f"and an accuracy of {100 * scores['accuracy'][0]:.1f}."
+    )
+
+
+def _table(results: dict[str, list[list[Cell]]], splits: list[Split], commonest: list[str]) -> pd.DataFrame:
+    rows = LabelledTexts.join([split.scored for split in splits])
     drawn = {
         name: over_seeds(rows, [answers(cells, rows) for cells in seeds], i)
         for i, (name, seeds) in enumerate(results.items())
     }
     best, *rest = order = sorted(drawn, key=lambda name: -drawn[name]["macro_f1"][0])
     chances = dict(zip(rest, holm([p_value(drawn[best]["macro_f1"] - drawn[name]["macro_f1"]) for name in rest])))
-    table, notes = {}, [f"Scores are out of 100, on {len(rows):,} rows. `p` tests the gap to the first row."]
+    table = {}
+    notes = [f"Scores are out of 100, on {len(rows):,} rows. `p` tests the gap to the first row."]
+    notes.append(_commonest_note(commonest, rows))
     for name in order:
         score, cells = interval(drawn[name]["macro_f1"]), [cell for seed in results[name] for cell in seed]
         row = {"macro_f1": score.value, "low": score.low, "high": score.high}
@@ -150,7 +165,9 @@ def compare(
     every, notes = chosen | (_baselines(chosen) if baselines else {}), list[str]()
     with experiment(out, force, [labelled, valid, test, settings, *(s.base for s in every.values())]) as (draft, work):
         data = LabelledTexts.read(labelled, **reading)
-        splits = shared_splits(data, [valid, test], every.values(), folds, notes, reading.get("encoding", "utf-8"))
+        splits = shared_splits(data, valid, test, every.values(), folds, notes, reading.get("encoding", "utf-8"))
+        for note in notes:
+            say(f"Note: {note}")
         results = {
             name: _cells(work, name, each, seeds, splits, save_ensemble and name in chosen)
             for name, each in every.items()
@@ -158,9 +175,8 @@ def compare(
         if len(chosen) > 1:
             members = zip(*(results[name] for name in chosen))
             results["ensemble"] = [[_averaged(cells) for cells in zip(*seed)] for seed in members]
-        table = _table(results, splits)
-        for note in notes:
-            say(f"Note: {note}")
+        table = _table(results, splits, data.commonest())
+        table.attrs["data_notes"] = notes
         if out is not None:
             write_results(table, plot_comparison(table), draft)
         if save_ensemble:

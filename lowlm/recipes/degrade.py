@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 from ..data.labelled import LabelledTexts
-from ..data.seen import is_seen
 from ..data.splits import Flags
 from ..evaluation.figures import plot_degradation
 from ..evaluation.metrics import Score, interval
@@ -37,13 +36,15 @@ def _point(work: Path, settings: Settings, split: Split, size: int, readings: Re
     share = min(1, size / len(pool))
     train, own = (rows.split(1 - share, seed=settings.seed)[0] for rows in (pool, own))
     train.check_trainable()
-    own = own.take(~is_seen(own.texts, seen_by(settings.bases)))
-    fixed, own = split.scored, own.without(split.valid.groups) if split.valid else own
-    targets = np.vstack([fixed.targets, np.pad(own.targets, ((0, 0), (0, len(fixed.labels) - len(own.labels))))])
-    both = replace(fixed, texts=fixed.texts + own.texts, targets=targets)
+    fixed = split.scored
+    own = replace(split, train=train).unseen(own, seen_by(settings.bases))
+    extra = ((0, 0), (0, len(fixed.labels) - len(own.labels)))  # labels that only the test file has
+    own = replace(own, labels=fixed.labels, targets=np.pad(own.targets, extra))
+    both = LabelledTexts.join([fixed, own])
     cell = run_cell(work, settings, Split(train, split.valid, both), readings=readings)
-    chosen, mine = answers([cell], both), np.arange(len(both)) >= len(fixed)
-    return chosen[~mine], over_seeds(both.take(mine), [chosen[mine]])["macro_f1"][0] if own else np.nan
+    chosen = answers([cell], both)
+    own_score = over_seeds(own, [chosen[len(fixed) :]])["macro_f1"][0] if own else np.nan
+    return chosen[: len(fixed)], own_score
 
 
 def _verdict(fewer: int, most: int, gain: Score) -> str:
@@ -79,7 +80,10 @@ def degrade(
     reading, recipe = reading_options(values), resolved(values, settings, preset)
     with experiment(out, force, [labelled, valid, test, settings, recipe.base]) as (draft, work):
         data = LabelledTexts.read(labelled, **reading)
-        [split] = shared_splits(data, [valid, test], [recipe], 1, [], reading.get("encoding", "utf-8"))
+        notes: list[str] = []
+        [split] = shared_splits(data, valid, test, [recipe], 1, notes, reading.get("encoding", "utf-8"))
+        for note in notes:
+            say(f"Note: {note}")
         most, least = len(split.train.split(0.2)[0]), 4 * len(data.labels)
         sizes = sorted({min(size, most) for size in sizes or [most >> n for n in range(5) if most >> n >= least]})
         if len(sizes) < 2 or sizes[0] < len(data.labels):
@@ -100,6 +104,7 @@ def degrade(
         table["added_error"] = table.accuracy.iloc[-1] - table.accuracy
         fewer, most = sizes[-2:]
         table.attrs["notes"] = [_verdict(fewer, most, interval(drawn[most]["macro_f1"] - drawn[fewer]["macro_f1"]))]
+        table.attrs["data_notes"] = notes
         if out is not None:
             write_results(table, plot_degradation(table), draft)
     return table

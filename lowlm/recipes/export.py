@@ -23,7 +23,7 @@ from ..data.holdout import Split
 from ..data.labelled import LabelledTexts
 from ..data.roles import for_scoring
 from ..data.text import tidy
-from ..evaluation.assess import assess
+from ..evaluation.assess import assess, remembers
 from ..evaluation.card import has_base, model_card
 from ..models.decisions import decide
 from ..models.graph import from_extra
@@ -88,7 +88,8 @@ def _metrics(model: Model, full: Model, corpus: Corpus, test: LabelledTexts | No
     "The export's own scores on `test`, and its agreement with the `full` model there or on held-out raw text."
     metrics: dict[str, Any] = {}
     if test:
-        assessment, theirs = assess(model, test), _answers(full, test.texts)
+        assessment = replace(assess(model, test), unseen=remembers(full))  # its fingerprints picked the rows
+        theirs = _answers(full, test.texts)
         assessment.chosen["Full model"] = np.pad(theirs, ((0, 0), (0, len(test.labels) - len(full.labels))))
         metrics = assessment.metrics() | {"method": f"The scores come from {test.name}, which the export did not use."}
         same, what = (assessment.chosen["model"] == assessment.chosen["Full model"]).all(1), "scored rows"
