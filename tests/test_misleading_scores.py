@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import make_reviews, make_symptoms
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 from test_honesty import noise
 
@@ -90,6 +92,12 @@ def test_a_plain_text_keeps_its_fingerprint_and_repeats_stay_together():
     data = LabelledTexts.read(make_reviews())
     assert (data.groups == fingerprints(data.texts)).all()
     assert len(set(Copies.of([f"#banjir {NEWS}", f"Banjir: {NEWS}"]).families())) == 1
+
+
+@given(st.lists(st.text() | st.text(" \x00\x1c\xa0\u200c.!ßİ①ａ@#5"), max_size=5))
+def test_the_fast_fingerprints_are_the_stored_ones(texts):
+    copies = Copies.of(texts)
+    assert copies.exact.tolist() == fingerprints(texts).tolist() and copies.among(copies.to_remember()).all()
 
 
 def test_a_format_1_model_knows_retweets_of_its_rows_and_has_a_commonest_answer():

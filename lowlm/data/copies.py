@@ -62,14 +62,6 @@ def _is_cut_short(text: str) -> bool:
         return text.startswith(("RT @", "rt @"))
     return ("…" in text or "..." in text) and _ELLIPSIS_AND_LINK.search(text) is not None
 
-
-def _openings(texts: Sequence[str], known_cores: dict[int, str]) -> dict[int, str]:
-    "Return how the core of each long text opens, by its place."
-    plain = [i for i, text in enumerate(texts) if i not in known_cores and len(text) >= OPENING]
-    starts = [texts[i][: 2 * OPENING] for i in plain]  # leaves room for spaces and punctuation
-    every = dict(zip(plain, skeleton_texts(starts))) | known_cores
-    return {i: core[:OPENING] for i, core in every.items() if len(core) >= OPENING}
-
 # %% ../../nbs/data/copies.ipynb #f1759903
 def merged(keys: Fingerprints, links: Fingerprints) -> Fingerprints:
     "Return `keys`, made equal wherever rows have equal `links`. Each set of joined keys takes its smallest."
@@ -91,29 +83,38 @@ def merged(keys: Fingerprints, links: Fingerprints) -> Fingerprints:
     return np.array([root(key) for key in keys.tolist()], np.uint64) if parent else keys
 
 # %% ../../nbs/data/copies.ipynb #ae3cd80f
+def _fingerprints(texts: Sequence[str], skeletons: Sequence[str]) -> Fingerprints:
+    "Return the `fingerprints` of `texts`, which for an ordinary text is quickest to take from its skeleton."
+    keys = hashed(skeletons).copy()
+    odd = [i for i, text in enumerate(texts) if not (skeletons[i] and text.isprintable())]
+    keys[odd] = fingerprints(texts[i] for i in odd)
+    return keys
+
+
 @dataclass(frozen=True)
 class Copies:
     "The fingerprints by which some texts and their near-copies are recognised."
 
     texts: Sequence[str]
-    cores: dict[int, str]
+    cores: list[str]  # of a plain text, its whole skeleton
     exact: Fingerprints  # of each text
     core: Fingerprints  # of each text's core, which for a plain text is the same
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
+        skeletons = skeleton_texts(texts)
+        exact = _fingerprints(texts, skeletons)
         found = cores(texts)
-        exact = fingerprints(texts)
         core = exact.copy()
         core[list(found)] = hashed(found.values())
-        return cls(texts, found, exact, core)
+        return cls(texts, [found.get(i, skeleton) for i, skeleton in enumerate(skeletons)], exact, core)
 
     def _cut_short(self) -> list[int]:
-        return [i for i, core in self.cores.items() if len(core) >= OPENING and _is_cut_short(self.texts[i])]
+        return [i for i, core in enumerate(self.cores) if len(core) >= OPENING and _is_cut_short(self.texts[i])]
 
     def _opening_keys(self) -> Fingerprints:
         "Return a fingerprint of each text's opening, or of its core if it is too short to have one."
-        openings = _openings(self.texts, self.cores)
+        openings = {i: core[:OPENING] for i, core in enumerate(self.cores) if len(core) >= OPENING}
         keys = self.core.copy()
         keys[list(openings)] = hashed(openings.values()) ^ _OPENS
         return keys

@@ -41,7 +41,7 @@ def _learnable(valid: LabelledTexts, labels: list[str], notes: list[str]) -> Lab
     if extra := valid.labels[len(labels) :]:
         notes.append(f"Labels that only the validation file has, which the model cannot learn: {quoted(extra)}.")
     valid = replace(valid, labels=labels, targets=valid.targets[:, : len(labels)])
-    answered = (valid.known if valid.multi_label else valid.targets).any(1)
+    answered = np.asarray((valid.known if valid.multi_label else valid.targets).any(1))
     if not answered.all():
         notes.append(f"Validation rows left out because they have only such labels: {(~answered).sum():,}.")
     return valid.take(answered)

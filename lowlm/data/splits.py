@@ -23,7 +23,7 @@ def _places(targets: Flags, groups: Fingerprints, seed: int) -> tuple[NDArray[np
     has[group[rows], labels] = True
     sizes = has.sum(0)
     rarest = np.where(has.any(1), np.where(has, sizes, len(has) + 1).argmin(1), -1)
-    alone = has[:, sizes == 1].any(1)
+    alone = np.asarray(has[:, sizes == 1].any(1))
     rng = np.random.default_rng(seed)
     line = rng.permutation(np.flatnonzero(~alone))
     line = line[np.argsort(rarest[line], kind="stable")]

@@ -133,8 +133,9 @@ def _recorded_commonest(model: Model) -> list[str] | None:
 
 
 def remembers(model: Model) -> bool:
-    "Return whether `model` can tell which texts it has seen. An export or a pushed copy cannot."
-    return len(model.seen) > 0 and not model.record.get("lacks_fingerprints")
+    "Return whether `model` can tell which texts it has seen. An export or a pushed copy cannot, nor an ensemble of one."
+    members = model.record.get("members", [])
+    return len(model.seen) > 0 and all(member.get("remembers", True) for member in members)
 
 
 def assess(model: Model, rows: LabelledTexts, *, training: LabelledTexts | None = None) -> Assessment:

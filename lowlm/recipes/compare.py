@@ -52,10 +52,11 @@ def ensemble(
     "The mean of `models` as one model, scored on any `test` rows that none has seen, and saved in `out` if given."
     members = [each if isinstance(each, Model) else load(each) for each in models]
     model = averaged(members)
+    records = [member.record | {"remembers": remembers(member)} for member in members]
+    model = replace(model, record=model.record | {"members": records})
     notes: list[str] = []
     method = "The scores come from rows that no member has seen."
-    if not all(map(remembers, members)):
-        model = replace(model, record=model.record | {"lacks_fingerprints": True})
+    if not remembers(model):
         method = "A member has no fingerprints, so rows that it was trained on cannot be left out."
     if test is not None:
         rows = LabelledTexts.read(test, like=model.layout)
