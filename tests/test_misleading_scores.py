@@ -240,6 +240,14 @@ def test_unknown_cells_are_not_scored():
     assert curve.accuracy[240] == pytest.approx(95)
 
 
+def test_an_ensemble_counts_the_test_rows_that_it_does_not_score():
+    members = [lowlm.train(make_reviews(), preset=preset) for preset in ("ngrams", "bayes-counts")]
+    test = pd.concat([make_reviews(4), posts(9).assign(label=["good"] * 6 + [None] * 3)])
+    metrics = lowlm.ensemble(members, test=test).metrics
+    assert metrics["rows"] == 6 and metrics["unseen"] and "commonest" in metrics["scores"]
+    assert note_with(metrics["notes"], "near-copies: 4.") and note_with(metrics["notes"], "no label: 3.")
+
+
 @pytest.mark.parametrize("command", ["train", "compare", "degrade"])
 def test_every_row_of_a_validation_or_test_file_is_used_or_counted(cli, reviews, tmp_path, command):
     valid, test = posts(20).assign(label=["good", "bad"] * 10), posts(20, 1).assign(label=["good", "bad"] * 10)

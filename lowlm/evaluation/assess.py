@@ -133,7 +133,7 @@ def _recorded_commonest(model: Model) -> list[str] | None:
 
 
 def remembers(model: Model) -> bool:
-    "Return whether `model` can tell which texts it has seen. An export or a pushed copy cannot, nor an ensemble of one."
+    "Return whether `model` can tell which texts it has seen. Exports, pushed copies and their ensembles cannot."
     members = model.record.get("members", [])
     return len(model.seen) > 0 and all(member.get("remembers", True) for member in members)
 
