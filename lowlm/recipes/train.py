@@ -24,7 +24,8 @@ from ..models.decisions import recall_targets
 from ..models.lineage import seen_by
 from ..models.manifest import read_manifest, read_seen
 from ..models.model import Model
-from .fitting import Collapsed, Fitter
+from .fitting import KEPT, Collapsed, Fitter
+from .planning import plan_linear_time, plan_time
 from .raw_text import Adaptation
 from .run import Run
 from .scoring import Candidate, method, plan_trials, try_out
@@ -63,26 +64,31 @@ def fit_rows(run: Run, rows: Roles, adaptation: Adaptation | None) -> tuple[Mode
     trials, tested = plan_trials(run.settings, rows.train, rows.valid, rows.test, rows.inherited), bool(rows.test)
     fitters, plain = _fitters(run, rows.train, adaptation), None
     if run.settings.needs_network:
-        from lowlm.recipes.planning import plan_time
-
         if adaptation or "fine-tuned" in run.settings.parts:
             run.resumable([summary["sha256"] for summary in rows.summaries.values()] + [adaptation and adaptation.key])
-        plan_time(fitters, trials[0], adaptation.corpus if adaptation and not adaptation.done else None, tested=tested)
+        plan_time(fitters, trials, adaptation.corpus if adaptation and not adaptation.done else None, tested=tested)
+    else:
+        plan_linear_time(run, trials, rows.train)
     if adaptation:
         with suppress(Collapsed):
             plain = try_out(fitters.pop(0), trials, rows.valid, tested=tested)
         adaptation.train()
-    kept = try_out(fitters[0], trials, rows.valid, tested=tested)
-    kept, plain = _choose(run, kept, plain) if plain else kept, None
+    kept = try_out(fitters.pop(), trials, rows.valid, tested=tested)
+    if plain:
+        kept = _choose(run, kept, plain)
+    with_corpus = kept is not plain
+    del plain  # a rival's network must not stay in memory during the last fit
     model = kept.complete(rows.valid)
     seen = [rows.seen, fingerprints(rows.train.unlabelled * (kept.fitter.tune_task or kept.fitter.from_scratch))]
     record = run.record(run.settings.bases) | {"data": rows.summaries}
-    if adaptation and kept.fitter is fitters[0]:
+    if adaptation and with_corpus:
         seen, record = [*seen, read_seen(adaptation.folder)], record | {"corpus": adaptation.corpus.ledger}
     used = {part.name for part in model.parts if part.weight}
     used |= {"ngrams", "fine-tuned"} if "merged" in used else {"ngrams"}  # these cost little, and can be scored later
     parts = [part for part in model.parts if part.name in used]
     model = replace(model, parts=parts, seen=np.concatenate(seen), record=record)
+    if kept.fitter.refit_collapsed and not tested:
+        return model, kept.assessment, f"The scores come from {len(trials[0].score):,} held-out rows. {KEPT}"
     return model, kept.assessment, method(trials, rows.train, rows.test)
 
 
