@@ -100,6 +100,13 @@ def test_the_fast_fingerprints_are_the_stored_ones(texts):
     assert copies.exact.tolist() == fingerprints(texts).tolist() and copies.among(copies.to_remember()).all()
 
 
+def test_a_file_of_one_template_gives_a_model_and_no_score():
+    rows = pd.DataFrame({"text": [f"{NEWS} {n}" for n in range(20)], "label": ["a", "b"] * 10})
+    assert not LabelledTexts.read(rows).split()[1]
+    metrics = lowlm.train(rows, preset="ngrams").metrics
+    assert "scores" not in metrics and note_with(metrics["notes"], "number: 19.")
+
+
 def test_a_format_1_model_knows_retweets_of_its_rows_and_has_a_commonest_answer():
     model, rows = lowlm.load(FORMAT_1 / "model"), make_reviews()
     metrics = lowlm.evaluate(model, pd.concat([dressed(rows, "RT @user{n}: {text}", 1), posts(9).assign(label="bad")]))
@@ -175,7 +182,7 @@ def test_the_verdict_admits_that_the_commonest_answer_does_as_well():
     train, test = (noise(200, seed).assign(label=["<b>"] * 10 + ["ok"] * 190) for seed in (0, 1))
     model = lowlm.train(train, test=test, preset="ngrams")
     assert accuracy(model.metrics, "commonest") == pytest.approx(0.95)
-    assert verdict(model.metrics)[1:3] == [
+    assert verdict(model.metrics)[-2:] == [
         "Always answering 'ok' does as well: it gets 95% right.",
         "The model never finds '<b>'.",
     ]

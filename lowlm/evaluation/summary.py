@@ -78,14 +78,14 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
     if "scores" not in metrics:
         return ["This model has no score. Run `lowlm evaluate` on labelled texts that it has not seen."]
     gains = metrics["gain_over"]
-    sentences = [_accuracy(metrics), *_against_commonest(metrics), *_never_found(metrics)]
+    sentences = [_accuracy(metrics)]
     if metrics.get("weights", {}).get("ngrams") == 1:
         sentences.append("It is itself the n-gram baseline.")
     elif "ngrams" in gains:
         sentences.append(_compared(Score(**gains["ngrams"]), "the n-gram baseline"))
     for name in {"without-corpus", "with-corpus"} & set(gains):
         sentences.append(_compared(Score(**gains[name]), _TITLES[name].lower()))
-    return sentences
+    return sentences + _against_commonest(metrics) + _never_found(metrics)
 
 # %% ../../nbs/evaluation/summary.ipynb #0c95efa7
 def summary_text(metrics: dict[str, Any]) -> str:
