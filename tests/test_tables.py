@@ -113,6 +113,7 @@ def test_a_file_without_a_header_keeps_every_row(saved, columns):
         rows_of([f"房间{word}很干净服务也很好" for word in "一二三四五六七"], ["中", *["好", "差"] * 3]),
         rows_of(SERIAL, ["comment", *["link"] * 11], TEXTS),
         rows_of(SERIAL, ["review", *TEXTS[1:]]),
+        rows_of(["comment", *TEXTS[1:]], LABELS),
         rows_of(["mantap", *TEXTS, "oke"]),
         rows_of(["apik tenan", *TEXTS]),
     ],

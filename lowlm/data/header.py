@@ -101,7 +101,9 @@ def _verdict(rows: list[Row], names: Collection[str]) -> Verdict:
     if _is_numbering(rows):
         return "header"
     if clues["name"]:
-        return "doubt" if clues["serial"] or (clues["repeat"] and clues["text"]) else "header"
+        lone_word = clues["name"] == 1 and "text" not in map(str.casefold, cells)  # somebody's text may be "comment"
+        contradicted = clues["serial"] or (clues["repeat"] and (clues["text"] or lone_word))
+        return "doubt" if contradicted else "header"
     if clues["serial"] or clues["repeat"]:
         return "doubt" if clues["short"] and not any(map(_is_phrase, cells)) else "data"
     if len(cells) == 1 and not clues["short"]:
