@@ -7,6 +7,7 @@ __all__ = ['balanced_costs', 'descend']
 
 # %% ../../nbs/models/descent.ipynb #56e3213e
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from ..data.splits import Flags
@@ -45,7 +46,9 @@ def descend(features: sparse.csr_array, targets: Flags, costs: Floats) -> Floats
     return weights
 
 
-def _visit(weights: Floats, columns: Floats, values: Floats, duals: Floats, signs: Floats, steps: Floats) -> None:
+def _visit(
+    weights: Floats, columns: NDArray[np.int32], values: Floats, duals: Floats, signs: Floats, steps: Floats
+) -> None:
     "Move one row's `duals` to their best values, and the `weights` with them."
     margins = signs * (values @ weights.take(columns, axis=0) + weights[-1])
     best = np.maximum(steps * (2 * duals + 1 - margins), 0)

@@ -69,7 +69,8 @@ def _fit(
     centred = embeddings - mean
     weights = _row_weights(train.targets, train.multi_label)
     answers = 2.0 * train.targets - 1
-    usual = np.ma.average(np.ma.array(answers, mask=~train.known), 0, weights).filled(-1)
+    known_answers = np.ma.array(answers, mask=~train.known)
+    usual = np.ma.filled(np.ma.average(known_answers, 0, weights), -1)  # no, for a label that no row answers
     blocks = []
     for share in shares:
         scale = (share / embeddings.shape[1]) ** 0.5 / (centred.std(0) + 1e-4)  # a row's squared length is `share`
