@@ -34,7 +34,7 @@ def test_a_moved_folder_predicts_exactly_as_before(bases, tmp_path, preset):
 
 def test_a_blend_scores_each_part_and_its_network_works_alone(any_base, tmp_path):
     model = lowlm.train(make_reviews(), base=any_base, out=tmp_path / "model", **FAST)
-    assert set(model.metrics["scores"]) == {"model", "merged", "fine-tuned", "quick", "ngrams"}
+    assert set(model.metrics["scores"]) == {"model", "merged", "fine-tuned", "quick", "ngrams", "commonest"}
     assert lowlm.load(tmp_path / "model").predict(TEXTS).equals(model.predict(TEXTS))
     assert transformers.pipeline("text-classification", str(tmp_path / "model"))(TEXTS[0])[0]["label"] == "good"
 
@@ -89,7 +89,7 @@ def test_several_labels_with_no_options():
     model = lowlm.train(make_symptoms(), preset="ngrams")
     assert list(model.predict(["aku panas lan watuk ing omah", "aku ing omah iki wis"]).prediction) == [
         "cough|fever",
-        "",
+        "[]",
     ]
 
 
