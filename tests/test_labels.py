@@ -156,7 +156,31 @@ def test_predictions_read_back_as_they_were_meant(names, suffix, tmp_path, cli):
     rows = make_symptoms()[["text", "cough", "fever"]].set_axis(["text", *names], axis=1)
     lowlm.train(rows, preset="ngrams", out=tmp_path / "model")
     pd.DataFrame({"id": range(201), "text": [*rows.text, ""]}).to_csv(tmp_path / "new.csv", index=False)
-    assert cli("predict", tmp_path / "model", tmp_path / "new.csv", "--out", out := tmp_path / f"out{suffix}")[0] == 0
+    out = tmp_path / f"out{suffix}"
+    assert cli("predict", tmp_path / "model", tmp_path / "new.csv", "--out", out)[0] == 0
     again = LabelledTexts.read(out)
     assert (again.labels, again.unlabelled) == (names, [])
     assert (again.targets == rows[names].to_numpy()).all() and not again.targets.any(1).all()
+
+
+def test_a_test_file_takes_the_header_row_that_training_was_given(tmp_path):
+    for name, seed in [("train.csv", 0), ("test.csv", 1)]:
+        rows = make_reviews(40, seed).set_axis(["isi", "biji"], axis=1).to_csv(index=False)
+        (tmp_path / name).write_text(f"Survei,Warung\n{rows}", encoding="utf-8")
+    model = lowlm.train(tmp_path / "train.csv", test=tmp_path / "test.csv", header=2, preset="ngrams")
+    assert model.metrics["rows"] == 40 and list(model.metrics["classes"]) == ["bad", "good"]
+
+
+def test_places_in_a_file_with_no_header_do_not_carry_to_another_layout(tmp_path):
+    make_reviews().to_csv(tmp_path / "train.csv", index=False, header=False)
+    make_reviews(40, seed=1).to_csv(tmp_path / "test.csv", header=False)
+    model = lowlm.train(tmp_path / "train.csv", preset="ngrams")
+    assert lowlm.evaluate(model, tmp_path / "test.csv")["scores"]["model"]["accuracy"]["value"] == 1
+
+
+def test_raw_text_is_read_and_excluded_from_every_column_of_prose():
+    pairs = pd.DataFrame({"question": make_reviews(30).text, "answer": make_reviews(30, seed=1).text})
+    corpus = lowlm.Corpus.read(pairs, shares=(1, 0, 0), similarity=None, stubs=None)
+    assert sorted(corpus.texts()) == sorted(pairs.question + "\n" + pairs.answer)
+    raw = ["Wingi udan deres banget", *pairs.question, *pairs.answer]
+    assert list(lowlm.Corpus.read(raw, exclude=pairs, shares=(1, 0, 0)).texts()) == raw[:1]

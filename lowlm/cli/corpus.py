@@ -19,6 +19,7 @@ _PER_SOURCE = {
     "origin": "where it came from, such as a web address",
     "licence": "its licence, such as 'CC BY 4.0'",
     "text": "the column of a table that holds the texts",
+    "header": "the number of a table's header row, or none",
     "sheet": "the sheet of a workbook",
     "encoding": "the encoding of files that are not UTF-8, such as windows-1252",
     "documents": "what one document is in a text file",

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Names', 'SAMPLE_ROWS', 'ID_NAME', 'as_names', 'has_column', 'named_columns', 'filled_cells', 'find_text_columns',
-           'find_text_column', 'row_text', 'find_label_columns']
+           'raw_text_columns', 'row_text', 'has_label_columns', 'find_label_columns']
 
 # %% ../../nbs/data/columns.ipynb #a33c3055
 import re
@@ -110,9 +110,12 @@ def _guess_text_columns(table: Table, rows: Sequence[Row], skip: Collection[int]
     return headlines + bodies
 
 
-def _remembered(table: Table, usual: Names) -> list[str]:
+def _remembered(table: Table, rows: Sequence[Row], usual: Names) -> list[str]:
     "Return the `usual` columns of a sister file, if this table has them."
-    names = [name for name in as_names(usual) if not name.isdigit()]  # a file with no header numbers its columns
+    names = as_names(usual)
+    if any(name.isdigit() for name in names):  # places in a file with no header, which this one need not share
+        prose = {table.columns[i] for i in _other_prose(table, rows, taken=())}
+        return names if prose.issuperset(names) else []
     missing = [name for name in names if not has_column(table, name)]
     if 0 < len(missing) < len(names):
         raise UserError(
@@ -130,16 +133,28 @@ def find_text_columns(
     The columns in `skip` have another use. Prose that is left unread is added to the table's notes.
     """
     rows = rows[:SAMPLE_ROWS]
-    columns = named_columns(table, wanted or _remembered(table, usual)) or _guess_text_columns(table, rows, skip)
+    columns = named_columns(table, wanted or _remembered(table, rows, usual)) or _guess_text_columns(table, rows, skip)
     if unread := _other_prose(table, rows, {*columns, *skip}):
         names = quoted(table.columns[i] for i in unread)
         table.notes.append(f"Columns of prose that were not read: {names}. Repeat --text to read several together.")
     return columns
 
 
-def find_text_column(name: str, columns: list[str], rows: Sequence[Row], wanted: str | None = None) -> int:
-    "Return the main column of text."
-    return find_text_columns(Table(name, columns, iter(())), rows, wanted)[-1]
+def raw_text_columns(table: Table, rows: Sequence[Row], wanted: Names = None) -> list[int]:
+    "Return the columns to read as raw text: those `wanted`, or else all that hold prose, since no label is at stake."
+    main = _main_columns(table, rows, skip=()) if not wanted else []
+    if not main:
+        return find_text_columns(table, rows, wanted)
+    prose = _other_prose(table, rows, taken=())
+    if len(main) > 1 and not set(main) <= set(prose):
+        return find_text_columns(table, rows)
+    columns = sorted({*main, *prose}, key=lambda i: (table.columns[i].casefold() not in _HEADLINE_NAMES, i))
+    if len(columns) > 1:
+        names = quoted(table.columns[i] for i in columns)
+        table.notes.append(
+            f"The columns {names} all hold prose, and were read together. `lowlm corpus --text` chooses."
+        )
+    return columns
 
 
 def row_text(cells: Sequence[str], columns: Sequence[int]) -> str:
@@ -181,6 +196,14 @@ def _one_to_one(rows: Sequence[Row], columns: list[int]) -> bool:
     "Return whether `columns` say the same thing, as a class's number and its name do."
     combinations = {tuple(map(label_key, combo)) for combo in {tuple(cells[i] for i in columns) for _, cells in rows}}
     return all(len(set(values)) == len(combinations) for values in zip(*combinations))
+
+
+def has_label_columns(table: Table, rows: Sequence[Row], names: list[str]) -> bool:
+    "Return whether `table` has a sister file's columns of labels. One known only by its place must look the part."
+    if not all(has_column(table, name) for name in names):
+        return False
+    numbered = (filled_cells(rows, table.column(name)) for name in names if name.isdigit())
+    return all(_is_flag(cells) or _repeats(cells) for cells in numbered)
 
 
 def find_label_columns(table: Table, rows: Sequence[Row], skip: Collection[int]) -> list[int]:

@@ -278,14 +278,10 @@ class LabelledTexts:
             "sha256": sha256(content).hexdigest(),
         }
 
-    def label_cells(self) -> list[str]:
-        "Return a cell for each row that reads back as its labels."
-        return to_cells(self.labels, self.targets, self.multi_label)
-
     def label_table(self) -> dict[str, list[str]]:
         "Return the labels as columns that read back the same: one, or one for each label if some cells are unknown."
         if self.known.all():
-            return {"label": self.label_cells()}
+            return {"label": to_cells(self.labels, self.targets, self.multi_label)}
         cells = np.where(self.known, np.where(self.targets, "1", "0"), "")
         return dict(zip(self.labels, cells.T.tolist()))
 

@@ -7,6 +7,7 @@ __all__ = ['READING_OPTIONS', 'MAX_LABELS', 'Layout', 'read_labelled']
 
 # %% ../../nbs/data/reading.ipynb #567016d9
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from lowlm.data.columns import (
     find_label_columns,
     find_text_columns,
     has_column,
+    has_label_columns,
     named_columns,
     row_text,
 )
@@ -60,15 +62,22 @@ class Layout:
         return as_names(self.label)
 
 # %% ../../nbs/data/reading.ipynb #0b689b04
+def _is_predicted(table: Table) -> bool:
+    "Return whether `lowlm predict` wrote `table`."
+    return has_column(table, "prediction") and has_column(table, "confidence")
+
+
 def _find_columns(table: Table, rows: list[Row], layout: Layout, like: Layout) -> tuple[list[int], list[int]]:
     "Return the columns of text and of labels: those in `layout`, else those of the sister file, else by search."
     wanted = layout.label
-    if not wanted and all(has_column(table, name) for name in like.label_columns):
+    if not wanted and has_label_columns(table, rows, like.label_columns):
         wanted = like.label
     label_columns = named_columns(table, wanted)
     other_uses = [table.column(name) for name in [layout.group or like.group] if name and has_column(table, name)]
     if is_marked(table) and has_column(table, ORIGINAL):
         other_uses.append(table.column(ORIGINAL))
+    if _is_predicted(table):
+        other_uses += [i for i, name in enumerate(table.columns) if name == "confidence" or name.startswith("p_")]
     text_columns = find_text_columns(table, rows, layout.text, usual=like.text, skip=label_columns + other_uses)
     label_columns = label_columns or find_label_columns(table, rows, text_columns + other_uses)
     if both := [table.columns[i] for i in text_columns if i in label_columns]:
@@ -154,21 +163,26 @@ def _unanswered(table: Table, rows: list[Row], columns: list[int]) -> dict[str, 
     return {label_key(name): blank for name, blank in blanks.items()}
 
 # %% ../../nbs/data/reading.ipynb #f1bed943
+def _table(source: Any, layout: Layout, like: Layout) -> Table:
+    "Return the table in `source`. If need be, it takes the header row that its sister file was given."
+    expected = [name for each in (layout, like) for name in each.text_columns + each.label_columns]
+    options: dict[str, Any] = {"sheet": layout.sheet, "encoding": layout.encoding, "usual_sheet": like.sheet}
+    if layout.header is not None or like.header is None:
+        return open_table(source, header=layout.header, expect=expected, **options)
+    with suppress(UserError):
+        table = open_table(source, expect=expected, **options)
+        if all(name.isdigit() or has_column(table, name) for name in like.text_columns):
+            return table
+    return open_table(source, header=like.header, expect=expected, **options)
+
+
 def _open(source: Any, layout: Layout, like: Layout) -> tuple[Table, list[Row]]:
     "Return the table in `source` and all its rows."
-    table = open_table(
-        records_as_frame(source),
-        sheet=layout.sheet,
-        encoding=layout.encoding,
-        header=layout.header,
-        expect=[name for each in (layout, like) for name in each.text_columns + each.label_columns],
-        usual_sheet=like.sheet,
-    )
+    table = _table(records_as_frame(source), layout, like)
     rows = list(table.rows)
     if not rows:
         raise UserError(f"{table.name} has no rows below its header. Check that it is the right file.")
-    is_predicted = has_column(table, "prediction") and has_column(table, "confidence")
-    if is_predicted or is_marked(table):  # lowlm wrote this file, and guarded its cells against spreadsheets
+    if _is_predicted(table) or is_marked(table):  # lowlm wrote this file, and guarded its cells against spreadsheets
         rows = [(number, list(map(as_typed, cells))) for number, cells in rows]
     return table, rows
 
@@ -201,6 +215,7 @@ def read_labelled(source: Any, layout: Layout, like: Layout) -> dict[str, Any]:
         label=[table.columns[i] for i in label_columns],
         multi_label=multi_label,
         sheet=layout.sheet,
+        header=layout.header,
         group=None if group is None else table.columns[group],
         labels=labels,
     )

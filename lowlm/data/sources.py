@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
 from xml.etree import ElementTree
 
-from .columns import find_text_columns, row_text
+from .columns import raw_text_columns, row_text
 from .tables import Table, holds_table, open_table
 from .unpacking import ARCHIVES, members, plain_name, read_chunks
 from .wikipedia import Page, dump_pages
@@ -147,7 +147,7 @@ class Reading:
     def _table(self, table: Table, name: str) -> Iterator[Document]:
         "Yield a document for each row of `table`, and then tell the user what it left out."
         if top := list(islice(table.rows, 200)):
-            columns = find_text_columns(table, top, self.source.text)
+            columns = raw_text_columns(table, top, self.source.text)
             yield from (Document(str(row_text(cells, columns))) for _, cells in chain(top, table.rows))
         for note in table.notes:
             say(f"{name}: {note}")

@@ -8,7 +8,7 @@ __all__ = ['Part', 'Model', 'make_room', 'load']
 # %% ../../nbs/models/model.ipynb #8d700b2e
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from html import escape
 from itertools import count
 from pathlib import Path
@@ -26,7 +26,7 @@ from ..data.texts import as_texts, frame_and_texts
 from .baselines import Forest, Words
 from .calibration import Calibration, Floats
 from .confidence import AnswerCalibration
-from .decisions import confidence, decide
+from .decisions import choose_thresholds, confidence, decide
 from .hub import fetch_model
 from .manifest import check_weights, read_manifest, read_seen, write_manifest
 from .predictors import PREDICTORS, Predictor
@@ -74,6 +74,15 @@ class Model:
     def blend(self, by_part: dict[str, Floats]) -> Floats:
         "The weighted mean of the parts' probabilities."
         return np.asarray(sum(part.weight * by_part[part.name] for part in self.parts if part.weight))
+
+    def with_decisions(self, probabilities: Floats, targets: Flags, known: Flags, recall: dict[int, float]) -> Self:
+        "Return the model with the thresholds and the confidence that its held-out `probabilities` call for."
+        thresholds = choose_thresholds(probabilities, targets, self.multi_label, recall, known)
+        if not self.multi_label:
+            return replace(self, thresholds=thresholds)
+        chosen = decide(probabilities, thresholds, multi_label=True)
+        calibration = AnswerCalibration.fit(probabilities, chosen, targets, known)
+        return replace(self, thresholds=thresholds, answer_calibration=calibration)
 
     def probabilities(self, texts: Any, *, text: Names = None, **reading: Any) -> Floats:
         "Return an array of shape [texts, labels], with NaN for an empty text. The arguments are those of `predict`."

@@ -64,7 +64,7 @@ def evaluate(model: Model | PathLike, labelled: Any, **reading: Any) -> dict[str
 
     The rows can be in another language. For a language model, `labelled` is a corpus or a source for one.
     """
-    from lowlm.evaluation.assess import assess
+    from lowlm.evaluation.assess import assess, remembers
 
     if not isinstance(model, Model) and read_manifest(folder := fetch_model(model))["kind"] == "language model":
         from lowlm.recipes.evaluate_lm import evaluate_language_model
@@ -74,7 +74,7 @@ def evaluate(model: Model | PathLike, labelled: Any, **reading: Any) -> dict[str
         }
         return evaluate_language_model(folder, labelled, **options)
     model, notes = model if isinstance(model, Model) else load(model), list[str]()
-    if not len(model.seen):
+    if not remembers(model):
         notes.append("This copy of the model has no fingerprints, so rows that it was trained on cannot be left out.")
     rows = LabelledTexts.read(labelled, like=model.layout, **reading)
     metrics = assess(model, for_scoring(rows, model.labels, model.multi_label, model.seen, notes)).metrics()

@@ -69,8 +69,8 @@ def _translated(source: Any, licence: str | None) -> Parcel:
     rows = data.take(np.array([text in data.marks for text in data.texts]))
     if len(rows) < len(data):
         say(f"Note: Rows that are not translations, which stay behind: {len(data) - len(rows):,}.")
-    pairs = zip(rows.texts, rows.label_cells())
-    records = ({"text": text, "label": label} | dict(zip(MARK, rows.marks[text])) for text, label in pairs)
+    columns = {"text": rows.texts} | rows.label_table()
+    records = (dict(zip(columns, cells)) | dict(zip(MARK, rows.marks[cells[0]])) for cells in zip(*columns.values()))
     lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
     card = translated_card(rows, licence or "unknown")
     return Parcel("dataset", {"train.jsonl": lines.encode()}, card)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ..data.columns import Names
 from ..data.labelled import LabelledTexts
 from ..data.labels import to_cells
+from ..data.seen import is_seen
 from ..data.splits import folds
 from ..data.text import fingerprints, tidy
 from ..data.texts import as_texts
@@ -54,12 +55,12 @@ def mislabelled(
         ):
             model = fitter.fit(*data.take(~out).split(share, seed=run.settings.seed))
             probabilities = model.probabilities(data.take(out).texts)
-            belief[out] = np.exp(-surprise(probabilities, data.targets[out], data.multi_label))
+            belief[out] = np.exp(-surprise(probabilities, data.targets[out], data.multi_label, data.known[out]))
             suggested[out] = decide(probabilities, model.thresholds, data.multi_label)
     table = data.to_frame().assign(
         suggested=to_cells(data.labels, suggested, data.multi_label), label_probability=belief
     )
-    return table[(suggested != data.targets).any(1)].nsmallest(top, "label_probability")
+    return table[((suggested != data.targets) & data.known).any(1)].nsmallest(top, "label_probability")
 
 # %% ../../nbs/recipes/review.ipynb #bad81ce4
 def _new_rows(model: Model, texts: list[str]) -> NDArray[np.intp]:
@@ -68,7 +69,7 @@ def _new_rows(model: Model, texts: list[str]) -> NDArray[np.intp]:
     first = np.zeros(len(texts), bool)
     first[np.unique(keys, return_index=True)[1]] = True
     filled = np.array([bool(text) for text in texts], bool)
-    rows = np.flatnonzero(first & filled & ~np.isin(keys, model.seen))
+    rows = np.flatnonzero(first & filled & ~is_seen(texts, model.seen))
     if len(rows) < len(texts):
         say(f"Note: Rows passed over as empty, repeated or already seen by the model: {len(texts) - len(rows):,}.")
     return rows

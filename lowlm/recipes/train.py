@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from ..data.columns import Names
+from ..data.copies import Copies
 from ..data.corpus import as_sources
 from ..data.labelled import LabelledTexts
 from ..data.roles import Roles
-from ..data.text import fingerprints
 from ..evaluation.assess import Assessment
 from ..evaluation.report import documented
 from ..models.decisions import recall_targets
@@ -79,7 +79,10 @@ def fit_rows(run: Run, rows: Roles, adaptation: Adaptation | None) -> tuple[Mode
     with_corpus = kept is not plain
     del plain  # a rival's network must not stay in memory during the last fit
     model = kept.complete(rows.valid)
-    seen = [rows.seen, fingerprints(rows.train.unlabelled * (kept.fitter.tune_task or kept.fitter.from_scratch))]
+    seen = [
+        rows.seen,
+        Copies.of(rows.train.unlabelled * (kept.fitter.tune_task or kept.fitter.from_scratch)).to_remember(),
+    ]
     record = run.record(run.settings.bases) | {"data": rows.summaries}
     if adaptation and with_corpus:
         seen, record = [*seen, read_seen(adaptation.folder)], record | {"corpus": adaptation.corpus.ledger}

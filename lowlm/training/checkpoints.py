@@ -19,6 +19,7 @@ from fastai.callback.core import Callback
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from ..storage.checkpoint_folder import on_drive
 from ..storage.errors import UserError
 from ..storage.folders import PathLike, new_file
 from ..storage.progress import say
@@ -26,13 +27,8 @@ from .schedules import Schedule
 
 # %% ../../nbs/training/checkpoints.ipynb #c294c06f
 _PLACE = ("lengths", "seconds", "done", "position", "spent")  # what a `Schedule` needs to go on
-_DRIVE_FOLDERS = {"MyDrive", "My Drive", "Shareddrives", "Shared drives"}  # as Colab mounts them
 # Colab's longest free session, of 12 hours, then fits in a free Drive's 15 GB even if the Trash keeps every byte.
 _DRIVE_BYTES_PER_HOUR = 1e9
-
-
-def _on_drive(file: Path) -> bool:
-    return not _DRIVE_FOLDERS.isdisjoint(file.resolve().parts)
 
 
 def _previous(file: Path) -> Path:
@@ -46,7 +42,7 @@ def _replacing(file: Path) -> Iterator[Path]:
     previous = _previous(file)
     with new_file(file, force=True) as draft:
         yield draft
-        if _on_drive(file) and file.exists():
+        if on_drive(file) and file.exists():
             file.replace(previous)
     if previous.exists():
         os.truncate(previous, 0)
@@ -109,7 +105,7 @@ class Checkpoint(Callback):
 
     def before_fit(self) -> None:
         self.saved_at, history = time.monotonic(), self.history
-        if _on_drive(self.file):
+        if on_drive(self.file):
             self._spare_drive()
         if self.loss_scale and (scaler := getattr(self.learn, "scaler", None)):
             scaler.load_state_dict(self.loss_scale)

@@ -25,7 +25,7 @@ from ..evaluation.report import documented
 from ..models.backbone import Backbone
 from ..models.calibration import Calibration
 from ..models.coverage import cover
-from ..models.decisions import choose_thresholds, collapsed, recall_targets
+from ..models.decisions import collapsed, recall_targets
 from ..models.hardware import Hardware
 from ..models.linear import fit_linear
 from ..models.model import Model, Part
@@ -83,15 +83,12 @@ class ClassifierLearner(TextLearner):
 
     def to_model(self) -> Model:
         "The network as a `Model`, with any thresholds chosen on the validation rows."
-        (train, valid), predictor, thresholds = self.dls.data, self.predictor(), {}
-        if valid and (train.multi_label or self.recall):
-            probabilities = predictor(valid.texts)
-            thresholds = choose_thresholds(
-                probabilities, valid.targets, train.multi_label, self.recall, known=valid.known
-            )
-        return Model(
-            train.labels, train.multi_label, [Part("fine-tuned", 1, predictor)], thresholds, self.seen, train.layout
-        )
+        train, valid = self.dls.data
+        parts = [Part("fine-tuned", 1, self.predictor())]
+        model = Model(train.labels, train.multi_label, parts, {}, self.seen, train.layout)
+        if not valid or not (train.multi_label or self.recall):
+            return model
+        return model.with_decisions(model.probabilities(valid.texts), valid.targets, valid.known, self.recall)
 
     def predict(self, texts: Any, **reading: Any) -> Any:  # type: ignore[override]
         "Return what `Model.predict` does. For a string, return fastai's label, its index and the probabilities."
