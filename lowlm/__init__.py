@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from .evaluation.figures import plot_degradation as plot_degradation
     from .models.model import Model as Model
     from .models.model import load as load
+    from .models.predictors import Predictor as Predictor
+    from .models.tiny import tiny_base as tiny_base
+    from .recipes.parts import PartRecipe as PartRecipe
+    from .recipes.parts import register_part as register_part
+    from .storage.folders import shipped as shipped
     from .recipes.apply import evaluate as evaluate
     from .recipes.compare import compare as compare
     from .recipes.compare import ensemble as ensemble
@@ -42,6 +47,8 @@ _HOMES = {
     "Corpus": "data.corpus",
     "LabelledTexts": "data.labelled",
     "Model": "models.model",
+    "PartRecipe": "recipes.parts",
+    "Predictor": "models.predictors",
     "Source": "data.sources",
     "Stage": "training.schedules",
     "UserError": "storage.errors",
@@ -60,6 +67,9 @@ _HOMES = {
     "plot_degradation": "evaluation.figures",
     "pretrain": "recipes.pretrain",
     "push": "recipes.push",
+    "register_part": "recipes.parts",
+    "shipped": "storage.folders",
+    "tiny_base": "models.tiny",
     "train": "recipes.train",
     "train_tokenizer": "vocab.tokenizers",
     "translate": "recipes.translate",

@@ -24,7 +24,7 @@ from lowlm.models.linear import fit_linear
 from lowlm.models.merged import choose_mix
 from lowlm.recipes import finetune
 from lowlm.recipes.budget import Budget
-from lowlm.recipes.fitting import FIRST_FIT, REFIT
+from lowlm.recipes.finetune import FIRST_FIT, REFIT
 from lowlm.storage.folders import shipped
 
 FAST = {"lr": 3e-3, "lr_spread": 1, "epochs": 12}
@@ -170,8 +170,8 @@ def collapse_in(monkeypatch, titles):
     """Have the fits with these `titles` end in a collapse. Return the networks of the others, by title."""
     attempt, networks = finetune._attempt, {}
 
-    def failing(run, base, frozen, train, valid, title, pace):
-        network = attempt(run, base, frozen, train, valid, title, pace)
+    def failing(context, base, frozen, train, valid, title, rate_factor):
+        network = attempt(context, base, frozen, train, valid, title, rate_factor)
         return None if title in titles else networks.setdefault(title, network)
 
     monkeypatch.setattr(finetune, "_attempt", failing)

@@ -11,11 +11,11 @@ from conftest import make_reviews, make_symptoms
 import lowlm
 from lowlm.data.labelled import LabelledTexts
 from lowlm.models import descent, linear, ngrams, predictors
-from lowlm.models.effort import Effort
 from lowlm.models.linear import fit_linear
 from lowlm.models.model import Model, Part
 from lowlm.models.ngrams import TfIdf, count_ngrams
-from lowlm.recipes.fitting import Fitter
+from lowlm.recipes.blending import fit_parts
+from lowlm.recipes.budget import NgramSpeed
 from lowlm.storage.progress import say
 
 
@@ -103,9 +103,8 @@ def test_many_labels_make_a_small_folder_that_predicts_as_before(monkeypatch, tm
 
 def said_before_fitting(cli, monkeypatch, seconds_per_character, *arguments):
     """What `lowlm train` says before its first fit, on a machine of this speed."""
-    fit = Fitter.fit
-    monkeypatch.setattr(Effort, "measure", lambda texts: Effort(seconds_per_character, 3))
-    monkeypatch.setattr(Fitter, "fit", lambda *args, **kwargs: say("FIT") or fit(*args, **kwargs))
+    monkeypatch.setattr(NgramSpeed, "measure", lambda texts: NgramSpeed(seconds_per_character, 3))
+    monkeypatch.setattr("lowlm.recipes.train.fit_parts", lambda *args: say("FIT") or fit_parts(*args))
     status, _, messages = cli("train", *arguments)
     assert status == 0
     return messages[: messages.index("FIT")]

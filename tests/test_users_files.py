@@ -17,9 +17,9 @@ from lowlm import Corpus, UserError
 from lowlm.data.benchmark_layout import export_wikitext
 from lowlm.data.corpus import read_texts
 from lowlm.models.tiny import tiny_base
+from lowlm.recipes.pretrain import Adaptation
 from lowlm.recipes.push import pack
-from lowlm.recipes.raw_text import Adaptation
-from lowlm.recipes.run import Run
+from lowlm.recipes.workspace import Runner, Workspace, work_key
 from lowlm.storage.checkpoint_folder import checkpoint_folder
 from lowlm.storage.folders import new_file, new_folder, shipped
 from lowlm.storage.ownership import RECORD
@@ -338,17 +338,19 @@ def test_a_group_that_cannot_be_kept_opens_nothing_to_another(tmp_path, monkeypa
 @posix
 def test_what_is_saved_beside_a_private_folder_is_private(bases, tmp_path):
     (tmp_path / "m").mkdir(0o700)
-    with Run(Settings.resolve(base=bases("bert"), lm_stages="all: 0.1 at 1e-3"), tmp_path / "m") as run:
-        run.resumable([])
-        Adaptation(run, [RAW], [], "utf-8").train()
+    settings = Settings.resolve(base=bases("bert"), lm_stages="all: 0.1 at 1e-3")
+    with Workspace(tmp_path / "m") as workspace:
+        workspace.keep_checkpoints(work_key(settings, []))
+        Adaptation(settings, workspace, [RAW], [], "utf-8").train(Runner.start(settings, workspace))
         assert mode(tmp_path / "m.checkpoints") == mode(tmp_path / "m-lm") == 0o700
 
 
 def test_an_adapted_model_is_reused_only_for_a_base_with_the_same_content(tmp_path):
     def adapted(base):
-        with Run(Settings.resolve(base=base, lm_stages="all: 0.1 at 1e-3"), tmp_path / "m", force=True) as run:
-            adaptation = Adaptation(run, [RAW], [], "utf-8")
-            adaptation.train()
+        settings = Settings.resolve(base=base, lm_stages="all: 0.1 at 1e-3")
+        with Workspace(tmp_path / "m", force=True) as workspace:
+            adaptation = Adaptation(settings, workspace, [RAW], [], "utf-8")
+            adaptation.train(Runner.start(settings, workspace))
         return adaptation.done, (tmp_path / "m-lm/model.safetensors").read_bytes()
 
     _, first = adapted(tiny_base(tmp_path / "a/lm", seed=0))
@@ -365,7 +367,7 @@ def test_an_adapted_model_is_reused_only_for_a_base_with_the_same_content(tmp_pa
 def test_a_base_that_changes_in_place_is_another_base(setting, name, matters, bases, tmp_path):
     base = shutil.copytree(bases("bert"), tmp_path / "lm")
     put(base, "README.md")
-    run = Run(Settings.resolve("best", **{setting: str(base)}), None)
-    before = run.identity([])
+    settings = Settings.resolve("best", **{setting: str(base)})
+    before = work_key(settings, [])
     (base / name).write_bytes((base / name).read_bytes()[:-1] + b"?")
-    assert (run.identity([]) != before) == matters
+    assert (work_key(settings, []) != before) == matters

@@ -72,12 +72,12 @@ def add_training(parser: ArgumentParser, preset: str, presets: str) -> None:
 
 def pairs(given: list[str], option: str) -> dict[str, str]:
     "The keys and values of settings, each `given` as KEY=VALUE."
-    from lowlm.storage.settings import Settings
+    from lowlm.storage.settings import SETTING_KEYS
 
     if wrong := [pair for pair in given if "=" not in pair]:
         raise UserError(f"{option} {wrong[0]} has no value. Write it as KEY=VALUE, such as {option} epochs=3.")
     values = {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in given)}
-    known = [key for key in Settings.model_fields if key != "preset"]
+    known = [key for key in SETTING_KEYS if key != "preset"]
     if stray := [key for key in values if key not in known]:  # so that it cannot pass for another option
         raise unknown("setting", stray[0], known)
     return values

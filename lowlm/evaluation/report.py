@@ -92,11 +92,17 @@ They quote your texts, so share this page with care.</p>
 
 # %% ../../nbs/evaluation/report.ipynb #65a3e7e0
 def documented(
-    model: Model, assessment: Assessment | None, method: str, notes: list[str], curves: Sequence[Curve] = ()
+    model: Model,
+    assessment: Assessment | None,
+    method: str,
+    notes: list[str],
+    curves: Sequence[Curve] = (),
+    titles: dict[str, str] | None = None,
 ) -> Model:
     "`model` with its scores, report and card. `method` tells the reader where the scored rows came from."
     metrics: dict[str, Any] = assessment.metrics() | {"method": method} if assessment else {}
     metrics |= {"weights": {part.name: part.weight for part in model.parts}, "notes": list(dict.fromkeys(notes))}
+    metrics["titles"] = titles or {}
     report = render(
         _BODY,
         f"Classifier report: {model.record['data']['train']['name']}",

@@ -12,12 +12,8 @@ from .metrics import Score
 from ..storage.errors import quoted
 
 # %% ../../nbs/evaluation/summary.ipynb #65d4a707
-_TITLES = {
+_TITLES = {  # of the rows that any report can have; a model's other parts bring their own
     "model": "This model",
-    "fine-tuned": "Fine-tuned network alone",
-    "quick": "Frozen encoder with n-grams alone",
-    "merged": "Network and n-grams, merged",
-    "second": "Second encoder with n-grams alone",
     "ngrams": "N-gram baseline",
     "commonest": "Always the commonest answer",
     "without-corpus": "The same recipe without the corpus",
@@ -30,7 +26,8 @@ def score_rows(metrics: dict[str, Any]) -> list[tuple[str, dict[str, Score]]]:
     whole = [name for name, weight in metrics.get("weights", {}).items() if weight == 1]
     alike = [name for name in whole if metrics["scores"].get(name) == metrics["scores"]["model"]]
     shown = {name: scores for name, scores in metrics["scores"].items() if name not in alike}
-    return [(_TITLES.get(name, name), {key: Score(**s) for key, s in scores.items()}) for name, scores in shown.items()]
+    titles = metrics.get("titles", {}) | _TITLES
+    return [(titles.get(name, name), {key: Score(**s) for key, s in scores.items()}) for name, scores in shown.items()]
 
 
 def _compared(gain: Score, rival: str) -> str:

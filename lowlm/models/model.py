@@ -23,13 +23,13 @@ from ..data.reading import Layout
 from ..data.splits import Flags
 from ..data.text import Fingerprints, check_length, tidy
 from ..data.texts import as_texts, frame_and_texts
-from .baselines import Forest, Words
+from . import baselines  # noqa: F401 - its predictors must be known before a folder is read
 from .calibration import Calibration, Floats
 from .confidence import AnswerCalibration
 from .decisions import choose_thresholds, confidence, decide
 from .hub import fetch_model
 from .manifest import check_weights, read_manifest, read_seen, write_manifest
-from .predictors import PREDICTORS, Predictor
+from .predictors import PREDICTOR_KINDS, Predictor
 from .store import Store
 from ..storage.errors import UserError, quoted
 from ..storage.folders import PathLike, new_folder
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # %% ../../nbs/models/model.ipynb #6c11516a
-_KINDS: dict[str, type[Predictor]] = PREDICTORS | {Words.kind: Words, Forest.kind: Forest}
 _PAGES = ("metrics.json", "report.html", "README.md")
 
 
@@ -193,7 +192,12 @@ class Model:
 
 def _load_part(store: Store, saved: dict[str, Any]) -> Part:
     calibration = Calibration(**saved["calibration"] | {"shift": tuple(saved["calibration"]["shift"])})
-    predictor = _KINDS[saved["kind"]].load(store, saved["name"], calibration, saved)
+    if saved["kind"] not in PREDICTOR_KINDS:
+        raise UserError(
+            f"{store.folder} has a predictor of the kind {saved['kind']!r}, which is not one of lowlm's. "
+            "A model folder holds no code, so first import the module that defines it."
+        )
+    predictor = PREDICTOR_KINDS[saved["kind"]].load(store, saved["name"], calibration, saved)
     return Part(saved["name"], saved["weight"], predictor, {int(i): cut for i, cut in saved["thresholds"].items()})
 
 

@@ -25,28 +25,35 @@ from ..vocab.tokenizers import train_tokenizer
 
 # %% ../../nbs/models/untrained.ipynb #6cede37c
 def _lstm(settings: Settings, shared: dict[str, Any]) -> Any:
-    config = AwdLstmConfig(direction=settings.direction, **shared)
+    config = AwdLstmConfig(direction=settings.network.direction, **shared)
     for place in ("word", "input", "weight", "hidden", "output"):
-        setattr(config, f"{place}_dropout", min(0.9, getattr(config, f"{place}_dropout") * settings.dropout_scale))
+        setattr(
+            config, f"{place}_dropout", min(0.9, getattr(config, f"{place}_dropout") * settings.network.dropout_scale)
+        )
     return transformers.AutoModelForCausalLM.from_config(config)
 
 
 def _encoder(settings: Settings, shared: dict[str, Any]) -> Any:
-    heads, dropout = settings.width // (64 if settings.width >= 512 else 32), min(0.9, 0.1 * settings.dropout_scale)
-    if settings.width % 64:
-        raise UserError(f"The setting width cannot be {settings.width}. Use a multiple of 64.")
-    shared |= {"max_position_embeddings": settings.block, "hidden_dropout_prob": dropout, "hidden_act": "gelu"}
-    shared |= {"initializer_range": 0.02 * (768 / settings.width) ** 0.5, "type_vocab_size": 2}
+    heads, dropout = (
+        settings.network.width // (64 if settings.network.width >= 512 else 32),
+        min(0.9, 0.1 * settings.network.dropout_scale),
+    )
+    if settings.network.width % 64:
+        raise UserError(f"The setting width cannot be {settings.network.width}. Use a multiple of 64.")
+    shared |= {"max_position_embeddings": settings.lm.block, "hidden_dropout_prob": dropout, "hidden_act": "gelu"}
+    shared |= {"initializer_range": 0.02 * (768 / settings.network.width) ** 0.5, "type_vocab_size": 2}
     config: Any
     if settings.architecture == "bert":
         config = transformers.BertConfig(num_attention_heads=heads, attention_probs_dropout_prob=dropout, **shared)
-    elif settings.attention_blocks > shared["num_hidden_layers"]:
+    elif settings.network.attention_blocks > shared["num_hidden_layers"]:
         raise UserError(f"There are {shared['num_hidden_layers']} layers, so attention_blocks cannot be more.")
-    elif settings.attention_blocks:
-        config = FNetHybridConfig(num_attention_heads=heads, attention_blocks=settings.attention_blocks, **shared)
+    elif settings.network.attention_blocks:
+        config = FNetHybridConfig(
+            num_attention_heads=heads, attention_blocks=settings.network.attention_blocks, **shared
+        )
     else:
         config = transformers.FNetConfig(**shared)
-    head: Any = transformers.AutoModelForPreTraining if settings.next_sentence else transformers.AutoModelForMaskedLM
+    head: Any = transformers.AutoModelForPreTraining if settings.lm.next_sentence else transformers.AutoModelForMaskedLM
     network = head.from_config(config)
     _start_local(network)
     return network
@@ -89,17 +96,24 @@ def _start_local(network: Any) -> None:
 def untrained(settings: Settings, corpus: Corpus, tokenizer: Any = None) -> tuple[Backbone, list[str]]:
     "A language model of the architecture that `settings` name, and notes. Its `tokenizer` comes from `corpus`."
     recurrent, notes = settings.architecture == "awd-lstm", []
-    size = None if settings.vocab_size == "base" else settings.vocab_size
-    options: dict[str, Any] = {"size": size, "cased": settings.cased, "specials": "plain" if recurrent else "bert"}
+    size = None if settings.vocabulary.vocab_size == "base" else settings.vocabulary.vocab_size
+    options: dict[str, Any] = {
+        "size": size,
+        "cased": settings.vocabulary.cased,
+        "specials": "plain" if recurrent else "bert",
+    }
     if tokenizer is None:
-        tokenizer = train_tokenizer(corpus, settings.tokenizer, **options)
+        tokenizer = train_tokenizer(corpus, settings.vocabulary.tokenizer, **options)
         if (lost := unknown_rate(tokenizer, list(corpus.sample("train", 500_000)))) > 0.5:
             notes.append(f"A vocabulary of whole words would miss {lost:.0%} of this text, so subwords are used.")
             tokenizer = train_tokenizer(corpus, "unigram", **options)
     shared = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ("pad", "bos", "eos")}
-    shared |= {"vocab_size": len(tokenizer), "num_hidden_layers": settings.layers or (3 if recurrent else 12)}
-    shared |= {"hidden_size": settings.width, "intermediate_size": settings.inner or 4 * settings.width}
+    shared |= {"vocab_size": len(tokenizer), "num_hidden_layers": settings.network.layers or (3 if recurrent else 12)}
+    shared |= {
+        "hidden_size": settings.network.width,
+        "intermediate_size": settings.network.inner or 4 * settings.network.width,
+    }
     with seeded(settings.seed):
         network = (_lstm if recurrent else _encoder)(settings, shared)
-    hardware = Hardware.find(settings.device, settings.precision)
+    hardware = Hardware.find(settings.hardware.device, settings.hardware.precision)
     return Backbone(network.to(hardware.device).eval(), tokenizer, hardware, new_head=True), notes

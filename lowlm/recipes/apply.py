@@ -65,6 +65,7 @@ def evaluate(model: Model | PathLike, labelled: Any, **reading: Any) -> dict[str
     The rows can be in another language. For a language model, `labelled` is a corpus or a source for one.
     """
     from lowlm.evaluation.assess import assess, remembers
+    from lowlm.recipes.parts import part_titles
 
     if not isinstance(model, Model) and read_manifest(folder := fetch_model(model))["kind"] == "language model":
         from lowlm.recipes.evaluate_lm import evaluate_language_model
@@ -78,4 +79,8 @@ def evaluate(model: Model | PathLike, labelled: Any, **reading: Any) -> dict[str
         notes.append("This copy of the model has no fingerprints, so rows that it was trained on cannot be left out.")
     rows = LabelledTexts.read(labelled, like=model.layout, **reading)
     metrics = assess(model, for_scoring(rows, model.labels, model.multi_label, model.seen, notes)).metrics()
-    return metrics | {"weights": {part.name: part.weight for part in model.parts}, "notes": notes}
+    return metrics | {
+        "weights": {part.name: part.weight for part in model.parts},
+        "notes": notes,
+        "titles": part_titles(metrics["scores"]),
+    }

@@ -28,10 +28,11 @@ from ..data.text import Fingerprints
 from ..evaluation.report import documented
 from ..models.hub import base_name
 from ..models.lineage import seen_by
-from .fitting import Collapsed
-from .run import Readings, Run
-from .train import fit_rows, size_of
-from ..storage.checkpoint_folder import checkpoint_folder
+from .blending import Collapsed
+from .context import Context, EmbeddingCache
+from .parts import bases_of, part_titles
+from .train import check_preset, size_of, train_classifier
+from .workspace import Runner, Workspace, work_key
 from ..storage.errors import UserError
 from ..storage.folders import PathLike, folder_size, new_file
 from ..storage.memory import release_memory
@@ -118,7 +119,7 @@ def shared_splits(
     )
     if count < 1 or (test and count > 1):
         raise UserError(f"Cannot use {count} folds. Give a test file or a number of folds, and not both.")
-    inherited = seen_by(sorted({base for settings in every for base in settings.bases}))
+    inherited = seen_by(sorted({base for settings in every for base in bases_of(settings)}))
     roles = Roles.assign(data, valid, test).inheriting(inherited)
     notes += roles.notes
     if roles.test:
@@ -133,8 +134,9 @@ TIMED_SECONDS = 2
 @contextmanager
 def experiment(out: PathLike | None, force: bool, inputs: Sequence[Any]) -> Iterator[tuple[Path, Path]]:
     "A draft of the folder `out`, and a folder for finished cells that outlasts an interruption."
-    with Run(Settings.resolve("ngrams"), out, force, inputs) as run, run.writing(run.out) as draft:
-        yield draft, run.enter_context(checkpoint_folder(run.out, "cells", force=force)) or run.scratch()
+    with Workspace(out, force=force, inputs=inputs) as workspace, workspace.writing(workspace.out) as draft:
+        workspace.keep_checkpoints("cells")
+        yield draft, workspace.checkpoints or workspace.scratch()
 
 
 def request_seconds(answer: Callable[[list[str]], Any], texts: Sequence[str]) -> float:
@@ -148,10 +150,10 @@ def request_seconds(answer: Callable[[list[str]], Any], texts: Sequence[str]) ->
     return 1000 * (time.perf_counter() - start) / done
 
 
-def _fitted(run: Run, split: Split, folder: Path, measured: bool) -> dict[str, Any]:
+def _fitted(context: Context, split: Split, folder: Path, measured: bool) -> dict[str, Any]:
     start, rows = time.perf_counter(), Roles.assign(split.train, split.valid, split.scored)
     try:
-        model, assessment, method = fit_rows(run, rows, None)
+        model, assessment, method = train_classifier(context, rows, report=False)
     except Collapsed:  # such a network gives every text the commonest answer
         shares = np.tile(split.train.targets.mean(0), (len(split.scored), 1))
         return {"probabilities": shares, "thresholds": np.full(shares.shape[1], np.nan), "collapsed": 1}
@@ -159,7 +161,8 @@ def _fitted(run: Run, split: Split, folder: Path, measured: bool) -> dict[str, A
     thresholds = [model.thresholds.get(i, np.nan) for i in range(len(model.labels))]
     cell = {"probabilities": assessment.probabilities, "thresholds": thresholds, "seconds": time.perf_counter() - start}
     if measured:
-        model = documented(model, assessment, method, run.notes, run.curves)
+        log = context.runner.log
+        model = documented(model, assessment, method, log.notes, log.curves, part_titles(assessment.chosen))
         model.save(folder, force=True)
         cell["bytes"] = folder_size(folder)
         cell["requests"] = request_seconds(model.probabilities, split.scored.texts)
@@ -173,17 +176,20 @@ def run_cell(
     *,
     measured: bool = False,
     kept: bool = False,
-    readings: Readings | None = None,
+    embeddings: EmbeddingCache | None = None,
 ) -> dict[str, Any]:
     """The `probabilities` that `settings` give on the scored rows, with `thresholds` and `seconds` of training.
 
     If `measured`, also its `bytes` and the seconds for 1,000 `requests`. If `kept`, the model stays in its `folder`.
     """
     data = [rows and rows.summary()["sha256"] for rows in (split.train, split.valid, split.scored)]
-    folder = work / Run(settings, None).identity([*data, settings.base, measured, kept])[:24]
+    folder = work / work_key(settings, [*data, settings.base, measured, kept])[:24]
     if not (file := folder.with_suffix(".safetensors")).exists():
-        with Run(settings, folder, force=True, readings=readings or Readings()) as run:
-            cell = _fitted(run, split, folder, measured)
+        check_preset(settings)
+        with Workspace(folder, force=True) as workspace:
+            runner = Runner.start(settings, workspace)
+            context = Context(settings, settings.base, split.train, runner, embeddings or EmbeddingCache())
+            cell = _fitted(context, split, folder, measured)
         if not kept:
             shutil.rmtree(folder, ignore_errors=True)
         with new_file(file) as draft:

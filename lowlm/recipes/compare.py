@@ -37,10 +37,11 @@ from lowlm.recipes.cells import (
     run_cell,
     shared_splits,
 )
+from .parts import WORD_BASELINES, bases_of
 from ..storage.errors import UserError
 from ..storage.folders import PathLike
 from ..storage.progress import say
-from ..storage.settings import WORD_BASELINES, Settings
+from ..storage.settings import Settings
 
 # %% ../../nbs/recipes/compare.ipynb #8b6f0f98
 Cell = dict[str, Any]
@@ -71,8 +72,8 @@ def _baselines(chosen: dict[str, Settings]) -> dict[str, Settings]:
     "The four on words, and a forest for each pretrained base that is in use."
     found = {name: Settings.resolve(name) for name in WORD_BASELINES}
     for each in chosen.values():
-        if each.base in each.bases:
-            where = {"base": each.base, "device": each.device, "precision": each.precision}
+        if each.base in bases_of(each):
+            where = {"base": each.base, "device": each.hardware.device, "precision": each.hardware.precision}
             found[f"forest, {base_name(each.base)}"] = Settings.resolve("forest", **where)
     return {name: each for name, each in found.items() if name not in chosen}
 

@@ -25,8 +25,8 @@ from ..models.hub import fetch_base
 from ..models.manifest import read_seen
 from .cells import experiment, request_seconds, resolved
 from .evaluate_lm import load_language_model
-from .pretrain import pretrain_in
-from .run import Run
+from .pretrain import train_language_model
+from .workspace import Runner, Workspace, work_key
 from ..storage.errors import UserError
 from ..storage.folders import PathLike, free_name
 from ..storage.memory import release_memory
@@ -36,11 +36,11 @@ from ..training.lm_scores import lm_scores, unseen_texts
 
 # %% ../../nbs/recipes/compare_lm.ipynb #67008d60
 def _trained(work: Path, settings: Settings, corpus: Corpus) -> Path:
-    folder = work / Run(settings, None).identity([corpus.checksum, settings.base])[:24]
+    folder = work / work_key(settings, [corpus.checksum, settings.base])[:24]
     if not folder.exists():
-        with Run(settings, folder) as run, run.writing(folder) as draft:
+        with Workspace(folder) as workspace, workspace.writing(folder) as draft:
             start = time.perf_counter()
-            pretrain_in(run, corpus, draft)
+            train_language_model(settings, corpus, Runner.start(settings, workspace), draft)
             metrics = json.loads((draft / "metrics.json").read_bytes()) | {"seconds": time.perf_counter() - start}
             (draft / "metrics.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
         release_memory()
@@ -101,7 +101,9 @@ def compare_language_models(
         if not (sources := unseen_texts(corpus, seen, 120_000)):
             raise UserError("The corpus has no held-out text that all these models have yet to see. Use a larger one.")
         for name, folder in folders.items():
-            rows[name] = _row(*load_language_model(folder, every[name].device, every[name].precision), sources)
+            rows[name] = _row(
+                *load_language_model(folder, every[name].hardware.device, every[name].hardware.precision), sources
+            )
             if folder.parent == work:
                 rows[name]["training_seconds"] = json.loads((folder / "metrics.json").read_bytes())["seconds"]
         table = pd.DataFrame.from_dict(rows, "index").rename_axis("model")

@@ -23,25 +23,26 @@ from ..evaluation.tables import write_results
 from ..models.lineage import seen_by
 from .cells import Split, experiment, reading_options, resolved, run_cell, shared_splits
 from .compare import answers
-from .run import Readings
+from .context import EmbeddingCache
+from .parts import bases_of
 from ..storage.errors import UserError
 from ..storage.folders import PathLike
 from ..storage.progress import say
 from ..storage.settings import Settings
 
 # %% ../../nbs/recipes/degrade.ipynb #5d5446d1
-def _point(work: Path, settings: Settings, split: Split, size: int, readings: Readings) -> tuple[Flags, float]:
+def _point(work: Path, settings: Settings, split: Split, size: int, embeddings: EmbeddingCache) -> tuple[Flags, float]:
     "From about `size` training rows: the answers on the fixed rows, and the macro-F1 on the subset's own."
     pool, own = split.train.split(0.2, seed=settings.seed)
     share = min(1, size / len(pool))
     train, own = (rows.split(1 - share, seed=settings.seed)[0] for rows in (pool, own))
     train.check_trainable()
     fixed = split.scored
-    own = replace(split, train=train).unseen(own, seen_by(settings.bases))
+    own = replace(split, train=train).unseen(own, seen_by(bases_of(settings)))
     extra = ((0, 0), (0, len(fixed.labels) - len(own.labels)))  # labels that only the test file has
     own = replace(own, labels=fixed.labels, targets=np.pad(own.targets, extra))
     both = LabelledTexts.join([fixed, own])
-    cell = run_cell(work, settings, Split(train, split.valid, both), readings=readings)
+    cell = run_cell(work, settings, Split(train, split.valid, both), embeddings=embeddings)
     chosen = answers([cell], both)
     own_score = over_seeds(own, [chosen[len(fixed) :]])["macro_f1"][0] if own else np.nan
     return chosen[: len(fixed)], own_score
@@ -90,10 +91,10 @@ def degrade(
             raise UserError(
                 f"A curve needs two sizes from {len(data.labels)} to {most:,} rows. Give --sizes, or more labels."
             )
-        drawn, rows, readings = {}, {}, Readings(split.scored.texts)
+        drawn, rows, embeddings = {}, {}, EmbeddingCache(split.scored.texts)
         for size in sizes:
             say(f"{size:,} labels")
-            fixed, own = zip(*(_point(work, recipe.changed(seed=seed), split, size, readings) for seed in seeds))
+            fixed, own = zip(*(_point(work, recipe.changed(seed=seed), split, size, embeddings) for seed in seeds))
             drawn[size] = found = over_seeds(split.scored, fixed, size)
             score = interval(found["macro_f1"])
             rows[size] = {"macro_f1": score.value, "low": score.low, "high": score.high}

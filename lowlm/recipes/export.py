@@ -29,6 +29,7 @@ from ..models.decisions import decide
 from ..models.graph import from_extra
 from ..models.model import Model, Part, load
 from ..models.predictors import Exported, FineTuned, Predictor
+from .parts import part_titles
 from ..storage.errors import UserError
 from ..storage.folders import PathLike, new_folder
 from ..storage.progress import say
@@ -101,6 +102,7 @@ def _metrics(model: Model, full: Model, corpus: Corpus, test: LabelledTexts | No
         notes = [f"It gives the full model's answer for {same.mean():.1%} of {len(same):,} {what}.", *notes]
     if full.record.get("settings", {}).get("recall"):
         notes.append("The thresholds were set for the full model. Check that this one still reaches the recall.")
+    metrics["titles"] = part_titles(part.name for part in model.parts)
     return metrics | {"weights": {part.name: part.weight for part in model.parts}, "notes": notes}
 
 

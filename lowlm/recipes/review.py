@@ -23,9 +23,12 @@ from ..models.calibration import surprise
 from ..models.decisions import decide
 from ..models.model import Model, load
 from ..models.ngrams import TfIdf, count_ngrams
+from .blending import blend_parts, fit_parts
 from .cells import reading_options
-from .fitting import Fitter
-from .run import Run
+from .context import Context
+from .parts import recipes_for
+from .train import check_preset
+from .workspace import Runner, Workspace
 from ..storage.folders import PathLike
 from ..storage.progress import progress, say
 from ..storage.settings import Settings
@@ -43,17 +46,16 @@ def mislabelled(
     for note in data.notes():
         say(f"Note: {note}")
     belief, suggested = np.ones(len(data)), data.targets.copy()
-    with Run(Settings.resolve(preset, settings, **values), None) as run:
-        fitter, share = (
-            Fitter(run, run.settings.base, data),
-            run.settings.holdout * ("fine-tuned" in run.settings.parts),
-        )
-        for out in progress(
-            folds(data.targets, data.groups, run.settings.folds, run.settings.seed, enough=len(data)),
-            "Checking",
-            unit="fold",
-        ):
-            model = fitter.fit(*data.take(~out).split(share, seed=run.settings.seed))
+    resolved = Settings.resolve(preset, settings, **values)
+    check_preset(resolved)
+    trains_network = any(recipe.trains_network for recipe in recipes_for(resolved))
+    share = resolved.scoring.holdout if trains_network else 0
+    parts = folds(data.targets, data.groups, resolved.scoring.folds, resolved.seed, enough=len(data))
+    with Workspace() as workspace:
+        context = Context(resolved, resolved.base, data, Runner.start(resolved, workspace))
+        for out in progress(parts, "Checking", unit="fold"):
+            train, valid = data.take(~out).split(share, seed=resolved.seed)
+            model = blend_parts(context, fit_parts(context, train, valid), train).model
             probabilities = model.probabilities(data.take(out).texts)
             belief[out] = np.exp(-surprise(probabilities, data.targets[out], data.multi_label, data.known[out]))
             suggested[out] = decide(probabilities, model.thresholds, data.multi_label)

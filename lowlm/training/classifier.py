@@ -132,7 +132,12 @@ class ClassifierLearner(TextLearner):
             model = replace(model, parts=[*model.parts, baseline], record=record)
             method = "The scores come from a test file that played no part in training."
             documented(
-                model, test and assess(model, test), method, train.notes() + notes, [self.curve("Fine-tuning")]
+                model,
+                test and assess(model, test),
+                method,
+                train.notes() + notes,
+                [self.curve("Fine-tuning")],
+                {"fine-tuned": "The network before thresholds"},
             ).write(draft)
 
 # %% ../../nbs/training/classifier.ipynb #05fc8ade

@@ -75,17 +75,18 @@ class LMLearner(TextLearner):
     def gradual_stages(self, minutes: float | None = None) -> list[Stage]:
         "The stages of the preset, shortened on a CPU that has no time limit."
         settings, blocks = self.settings, self.dls.train_ds
-        settings = settings if minutes is None else settings.model_copy(update={"minutes": minutes})
+        settings = settings.changed(minutes=minutes)
         share = kept_share(settings, len(blocks) * blocks.room, self.dls.device.type == "cpu")
         if share < 1:
             self.notes.append(
-                f"On a CPU, training stops after {settings.cpu_tokens:,} tokens, {share:.1%} of the preset's schedule. "
+                f"On a CPU, training stops after {settings.lm.cpu_tokens:,} tokens, "
+                f"{share:.1%} of the preset's schedule. "
                 "Set the minutes to train longer or shorter."
                 + " A CPU gets further with size=tiny or small."
-                * bool(settings.architecture and settings.size == "paper")
+                * bool(settings.architecture and settings.network.size == "paper")
             )
             say(f"Note: {self.notes[-1]}")
-        stages = stages_from(settings.lm_stages, len(self.splitter(self.model)), settings.lm_warmup)
+        stages = stages_from(settings.lm.lm_stages, len(self.splitter(self.model)), settings.lm.lm_warmup)
         return [replace(stage, epochs=stage.epochs * share) for stage in stages]
 
     def load(self, file: PathLike, device: Any = None, **options: Any) -> Self:
@@ -157,7 +158,7 @@ class LMLearner(TextLearner):
         metrics = lm_scores(backbone, unseen_texts(self.corpus, self.origin.seen, 60_000), blocks.length, counts)
         metrics["scores"] |= {"base": asdict(before)} if before else {}
         metrics["notes"] = self.notes + backbone.hardware.notes
-        settings = self.settings.model_dump(mode="json") | {"base": self.base}
+        settings = self.settings.as_json() | {"base": self.base}
         record = {"settings": settings, "corpus": self.corpus.ledger, "lineage": self.lineage} | record
         backbone.save(folder)
         for name, page in lm_pages(metrics, record, self.curve("Language model")).items():
@@ -177,13 +178,13 @@ def _loaders(backbone: Backbone, corpus: Corpus, settings: Settings) -> DataLoad
         sources = [sum(1 for _ in run) for _, run in groupby(document["source"] for document in corpus.documents())]
     train = Stream(tokens.ids, tokens.offsets, np.cumsum([0, *sources[:-1]]).tolist())
     valid = Stream.of(backbone.tokenize(list(corpus.sample("valid", 40_000))))
-    causal, length = backbone.network.can_generate(), min(settings.block, backbone.max_length)
-    kind: Any = CausalBlocks if causal else PairBlocks if settings.next_sentence else MaskedBlocks
-    masking = {} if causal else {"share": settings.mask_share, "whole_words": settings.whole_words}
-    blocks = kind(train, backbone, length, endless=True, balance=settings.balance, **masking)
+    causal, length = backbone.network.can_generate(), min(settings.lm.block, backbone.max_length)
+    kind: Any = CausalBlocks if causal else PairBlocks if settings.lm.next_sentence else MaskedBlocks
+    masking = {} if causal else {"share": settings.lm.mask_share, "whole_words": settings.lm.whole_words}
+    blocks = kind(train, backbone, length, endless=True, balance=settings.lm.balance, **masking)
     watched = kind(valid, backbone, length, endless=kind is PairBlocks and bool(len(valid)))
     dls = DataLoaders(
-        Batches(blocks, bs=settings.lm_batch_size, shuffle=True, seed=settings.seed),
+        Batches(blocks, bs=settings.lm.lm_batch_size, shuffle=True, seed=settings.seed),
         # Validation runs over the whole vocabulary, so it takes few blocks at a time, and 32 in all.
         Batches(watched, bs=4 if causal else 16, n=min(32, len(watched)), seed=settings.seed),
         device=backbone.hardware.device,
@@ -194,8 +195,8 @@ def _loaders(backbone: Backbone, corpus: Corpus, settings: Settings) -> DataLoad
 
 def _objective(backbone: Backbone, counts: torch.Tensor, settings: Settings) -> PredictTokens:
     used = torch.tensor([*counts.nonzero()[:, 0].tolist(), *backbone.tokenizer.all_special_ids])
-    if settings.distil:
-        return Distil(student_of(backbone, settings.layers), used, backbone)
+    if settings.lm.distil:
+        return Distil(student_of(backbone, settings.network.layers), used, backbone)
     if backbone.new_head and (bias := backbone.network.get_output_embeddings().bias) is not None:
         bias.data.copy_(((counts + 0.01) / counts.sum()).log())
     return PredictTokens(backbone, used)
@@ -227,12 +228,12 @@ def lm_learner(
     dls = _loaders(backbone, corpus, settings)
     counts = torch.from_numpy(dls.train_ds.stream.counts(backbone.embeddings.num_embeddings))
     model = _objective(backbone, counts, settings)
-    names = ["perplexity", *["next_sentence"] * (dls.n_inp == 3), *["distillation", "cosine"] * settings.distil]
-    usual = {"metrics": list(map(NamedLoss, names)), "wd": settings.lm_weight_decay}
+    names = ["perplexity", *["next_sentence"] * (dls.n_inp == 3), *["distillation", "cosine"] * settings.lm.distil]
+    usual = {"metrics": list(map(NamedLoss, names)), "wd": settings.lm.lm_weight_decay}
     seen = np.concatenate([start.seen, *(corpus_fingerprints(corpus.texts(split)) for split in ("train", "valid"))])
     learn = LMLearner(dls, model, base=start.name, seen=seen, seed=settings.seed, **usual | options)
     if model.working:
         learn.add_cb(SettleUnseen(model, float(((counts == 1).sum() + 1) / (counts.sum() + 2))))
     learn.corpus, learn.settings, learn.origin = corpus, settings, start
-    learn.lineage, learn.replay = lineage_of(base or settings.base), settings.replay
+    learn.lineage, learn.replay = lineage_of(base or settings.base), settings.hardware.replay
     return learn

@@ -80,7 +80,7 @@ class TextLearner(Learner):
         self.schedule: Schedule | None = None
         usual: dict[str, Any] = {"opt_func": FusedAdamW, "splitter": Objective.groups, "train_bn": False, "lr": 5e-5}
         usual["loss_func"] = model.loss
-        self.replay = Settings.resolve().replay  # whether a GPU may replay recorded steps
+        self.replay = Settings.resolve().hardware.replay  # whether a GPU may replay recorded steps
         self.replays: Replays | None = None
         super().__init__(dls, model, **usual | options)
         if model.backbone.hardware.precision == "fp16":

@@ -76,8 +76,8 @@ def stages_from(written: Sequence[WrittenStage], groups: int, warmup: float = 0.
 # %% ../../nbs/training/schedules.ipynb #540c2871
 def kept_share(settings: Settings, tokens: int, on_cpu: bool) -> float:
     "How much of the preset's schedule to run over a corpus of `tokens`."
-    wanted = tokens * sum(epochs for _, epochs, *_ in settings.lm_stages)
-    return min(1, settings.cpu_tokens / wanted) if on_cpu and settings.minutes is None else 1
+    wanted = tokens * sum(epochs for _, epochs, *_ in settings.lm.lm_stages)
+    return min(1, settings.lm.cpu_tokens / wanted) if on_cpu and settings.time.minutes is None else 1
 
 # %% ../../nbs/training/schedules.ipynb #c680266c
 class Schedule(Callback):

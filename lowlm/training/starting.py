@@ -58,7 +58,10 @@ def start_from(
     if settings.architecture:
         (backbone, notes), name, seen = untrained(settings, corpus, tokenizer), settings.base, np.zeros(0, np.uint64)
     else:
-        hardware, head = Hardware.find(settings.device, settings.precision), AutoLanguageModel(settings.next_sentence)
+        hardware, head = (
+            Hardware.find(settings.hardware.device, settings.hardware.precision),
+            AutoLanguageModel(settings.lm.next_sentence),
+        )
         with base_folder(base) as (folder, name, seen):
             backbone = Backbone.load(folder, head, hardware=hardware, seed=settings.seed)
         check_causal(backbone, name)
@@ -66,8 +69,8 @@ def start_from(
         notes += cover(backbone, list(corpus.sample("train", 2_000_000)), seed=settings.seed) if add_letters else []
     if not backbone.network.can_generate() and backbone.tokenizer.mask_token is None:
         raise UserError(f"{name} is a masked model, but the tokenizer has no mask token. Use one that has.")
-    if settings.next_sentence and not has_next_sentence_head(backbone):
+    if settings.lm.next_sentence and not has_next_sentence_head(backbone):
         raise UserError(f"{name} cannot predict next sentences, as BERT and FNet can. Use --set next_sentence=no.")
     for note in notes:
         say(f"Note: {note}")
-    return backbone, Start(name, seen if settings.pretrained else seen[:0], notes)
+    return backbone, Start(name, seen if settings.vocabulary.pretrained else seen[:0], notes)

@@ -36,14 +36,14 @@ def with_vocabulary(
 ) -> tuple[Backbone, list[str]]:
     "`backbone` with `tokenizer`, or with the vocabulary that `settings` ask for, and notes on what changed."
     if tokenizer is None:
-        size = len(backbone.tokenizer) if settings.vocab_size == "base" else settings.vocab_size
-        tokenizer = _tokenizer(backbone.tokenizer, corpus, settings.vocab, size)
-    if not settings.pretrained:
+        size = len(backbone.tokenizer) if settings.vocabulary.vocab_size == "base" else settings.vocabulary.vocab_size
+        tokenizer = _tokenizer(backbone.tokenizer, corpus, settings.vocabulary.vocab, size)
+    if not settings.vocabulary.pretrained:
         return rebuilt(backbone, tokenizer, None, seed=settings.seed), []
     if tokenizer is backbone.tokenizer:
         return backbone, []
-    ids = token_ids(corpus, tokenizer).ids if settings.init == "focus" else None
-    transfer = plan_transfer(backbone.tokenizer, tokenizer, settings.init, ids)
+    ids = token_ids(corpus, tokenizer).ids if settings.vocabulary.init == "focus" else None
+    transfer = plan_transfer(backbone.tokenizer, tokenizer, settings.vocabulary.init, ids)
     return rebuilt(backbone, tokenizer, transfer, seed=settings.seed), [str(transfer)] * (
         transfer.copied < len(tokenizer)
     )
