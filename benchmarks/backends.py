@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import lowlm
-from lowlm.data.cleaning import sentences
+from lowlm.data.text import sentences
 from lowlm.models.encoder import Encoder
 
 

@@ -20,10 +20,9 @@ import mwparserfromhell
 import numpy as np
 import psutil
 
-from lowlm.data.corpus import Corpus, read_texts
-from lowlm.data.holdout import SPLITS
-from lowlm.data.language import LanguageFilter
-from lowlm.data.sources import Source
+from lowlm.data.corpus.corpus import Corpus, read_texts
+from lowlm.data.corpus.filters import LanguageFilter
+from lowlm.data.corpus.sources import SPLITS, Source
 
 
 def watched(*command: object) -> tuple[float, float]:
@@ -60,7 +59,7 @@ def dump(data: Path, scratch: Path) -> None:
         start = time.perf_counter()
         articles = len(convert())
         print(f"{name}: {time.perf_counter() - start:.2f} s, {articles} articles")
-    code = "import sys; from lowlm.data.corpus import read_texts; print(*map(ascii, read_texts(sys.argv[1])))"
+    code = "import sys; from lowlm.data.corpus.corpus import read_texts; print(*map(ascii, read_texts(sys.argv[1])))"
     print(f"lowlm, dump to text as a command: {watched('-c', code, path)[0]:.2f} s")
     print(f"lowlm, whole build as a command: {built(path)[0]:.2f} s")
     seconds, _ = watched("-m", "wikiextractor.WikiExtractor", "-q", "--no-templates", "-o", scratch / "peer", path)

@@ -15,8 +15,8 @@ from pathlib import Path
 from sklearn.metrics import f1_score
 
 import lowlm
-from lowlm.data.roles import for_scoring
-from lowlm.models.decisions import decide
+from lowlm.data.labelled.roles import for_scoring
+from lowlm.predictors.decisions import decide
 from lowlm.storage.folders import folder_size
 
 

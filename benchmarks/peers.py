@@ -60,7 +60,7 @@ def setfit(args, data, texts):
     arguments = setfit.TrainingArguments(
         str(args.out), BATCH, num_iterations=1, seed=args.seed, save_strategy="no", report_to="none"
     )
-    with Hardware.find().running():
+    with Hardware.find().autocast():
         torch.set_autocast_cache_enabled(False)  # or every step would read the 16-bit weights of the first
         setfit.Trainer(model, arguments, rows).train()
         model.save_pretrained(args.out)

@@ -12,59 +12,59 @@ warnings.filterwarnings("ignore", "IProgress not found")
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
 if TYPE_CHECKING:
-    from .data.corpus import Corpus as Corpus
-    from .data.labelled import LabelledTexts as LabelledTexts
-    from .data.sources import Source as Source
-    from .evaluation.figures import plot_comparison as plot_comparison
-    from .evaluation.figures import plot_confusion as plot_confusion
-    from .evaluation.figures import plot_degradation as plot_degradation
-    from .models.model import Model as Model
-    from .models.model import load as load
-    from .models.predictors import Predictor as Predictor
+    from .data.corpus.corpus import Corpus as Corpus
+    from .data.labelled.rows import LabelledTexts as LabelledTexts
+    from .data.corpus.sources import Source as Source
+    from .evaluation.plots import plot_comparison as plot_comparison
+    from .evaluation.plots import plot_confusion as plot_confusion
+    from .evaluation.plots import plot_degradation as plot_degradation
+    from .predictors.model import Model as Model
+    from .predictors.model import load as load
+    from .predictors.predictor import Predictor as Predictor
     from .models.tiny import tiny_base as tiny_base
     from .recipes.parts import PartRecipe as PartRecipe
     from .recipes.parts import register_part as register_part
     from .storage.folders import shipped as shipped
-    from .recipes.apply import evaluate as evaluate
-    from .recipes.compare import compare as compare
-    from .recipes.compare import ensemble as ensemble
-    from .recipes.degrade import degrade as degrade
-    from .recipes.embed import embed as embed
+    from .recipes.evaluate import evaluate as evaluate
+    from .experiments.compare import compare as compare
+    from .experiments.compare import ensemble as ensemble
+    from .experiments.degrade import degrade as degrade
+    from .experiments.embed import embed as embed
     from .recipes.export import export as export
     from .recipes.pretrain import pretrain as pretrain
     from .recipes.push import push as push
-    from .recipes.review import mislabelled as mislabelled
-    from .recipes.review import worth_labelling as worth_labelling
+    from .experiments.review import mislabelled as mislabelled
+    from .experiments.review import worth_labelling as worth_labelling
     from .recipes.train import train as train
     from .recipes.translate import translate as translate
-    from .storage.errors import UserError as UserError
+    from .storage.messages import UserError as UserError
     from .training.classifier import classifier_learner as classifier_learner
     from .training.language_model import lm_learner as lm_learner
     from .training.schedules import Stage as Stage
     from .vocab.tokenizers import train_tokenizer as train_tokenizer
 
 _HOMES = {
-    "Corpus": "data.corpus",
-    "LabelledTexts": "data.labelled",
-    "Model": "models.model",
+    "Corpus": "data.corpus.corpus",
+    "LabelledTexts": "data.labelled.rows",
+    "Model": "predictors.model",
     "PartRecipe": "recipes.parts",
-    "Predictor": "models.predictors",
-    "Source": "data.sources",
+    "Predictor": "predictors.predictor",
+    "Source": "data.corpus.sources",
     "Stage": "training.schedules",
-    "UserError": "storage.errors",
+    "UserError": "storage.messages",
     "classifier_learner": "training.classifier",
-    "compare": "recipes.compare",
-    "degrade": "recipes.degrade",
-    "embed": "recipes.embed",
-    "ensemble": "recipes.compare",
-    "evaluate": "recipes.apply",
+    "compare": "experiments.compare",
+    "degrade": "experiments.degrade",
+    "embed": "experiments.embed",
+    "ensemble": "experiments.compare",
+    "evaluate": "recipes.evaluate",
     "export": "recipes.export",
     "lm_learner": "training.language_model",
-    "load": "models.model",
-    "mislabelled": "recipes.review",
-    "plot_comparison": "evaluation.figures",
-    "plot_confusion": "evaluation.figures",
-    "plot_degradation": "evaluation.figures",
+    "load": "predictors.model",
+    "mislabelled": "experiments.review",
+    "plot_comparison": "evaluation.plots",
+    "plot_confusion": "evaluation.plots",
+    "plot_degradation": "evaluation.plots",
     "pretrain": "recipes.pretrain",
     "push": "recipes.push",
     "register_part": "recipes.parts",
@@ -73,7 +73,7 @@ _HOMES = {
     "train": "recipes.train",
     "train_tokenizer": "vocab.tokenizers",
     "translate": "recipes.translate",
-    "worth_labelling": "recipes.review",
+    "worth_labelling": "experiments.review",
 }
 __all__ = list(_HOMES)
 

@@ -37,12 +37,17 @@ website:
       - section: API
         contents:
           - auto: recipes
+          - auto: experiments
+          - auto: deploy
           - auto: training
           - auto: evaluation
+          - auto: predictors
           - auto: models
+          - auto: fast
           - auto: vocab
           - auto: data
           - auto: storage
           - auto: cli
+          - display.ipynb
 
 metadata-files: [nbdev.yml]

@@ -12,7 +12,7 @@ import xlsxwriter
 from conftest import csv_rows
 
 import lowlm
-from lowlm.data.tables import open_table
+from lowlm.data.labelled.tables import open_table
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ import pandas as pd
 import pytest
 
 from lowlm import Corpus, Source, UserError
-from lowlm.cli.corpus import add_corpus_command
-from lowlm.data import filters, unpacking
+from lowlm.cli.language import add_corpus_command
 from lowlm.data.benchmark_layout import export_wikitext
-from lowlm.data.holdout import SPLITS
+from lowlm.data.corpus import filters, sources
+from lowlm.data.corpus.sources import SPLITS
 from lowlm.data.shingles import skeletons
 from lowlm.data.text import fingerprints
 from lowlm.storage.folders import shipped
@@ -104,7 +104,7 @@ def test_a_corrupt_source_is_named(tmp_path, name):
 
 
 def test_expansion_is_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(unpacking, "ALWAYS_ALLOWED", 1000)
+    monkeypatch.setattr(sources, "ALWAYS_ALLOWED", 1000)
     (tmp_path / "a.txt.bz2").write_bytes(bz2.compress(b"a" * 1_000_000))
     with pytest.raises(UserError, match="500 times"):
         Corpus.read(tmp_path / "a.txt.bz2")
@@ -193,7 +193,7 @@ def test_one_long_document_fills_all_splits():
 
 def test_workers_give_the_same_corpus_from_a_plain_script(tmp_path):
     (tmp_path / "a.txt").write_text("\n".join(invented(1100, 600)), encoding="utf-8")
-    script = "import sys, lowlm, lowlm.cli.corpus\nprint(lowlm.Corpus.read('a.txt', workers=2).checksum)\n"
+    script = "import sys, lowlm, lowlm.cli.language\nprint(lowlm.Corpus.read('a.txt', workers=2).checksum)\n"
     (tmp_path / "script.py").write_text(script + "assert 'torch' not in sys.modules")
     printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
     assert printed.strip() == Corpus.read(tmp_path / "a.txt", workers=1).checksum

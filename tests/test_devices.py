@@ -19,7 +19,7 @@ import lowlm
 from lowlm import Corpus, UserError, classifier_learner, lm_learner
 from lowlm.models.hardware import OVERFLOW_NOTE, Hardware
 from lowlm.models.tiny import tiny_base
-from lowlm.recipes.evaluate_lm import evaluate_language_model
+from lowlm.recipes.evaluate import evaluate_language_model
 from lowlm.storage.folders import shipped
 from lowlm.training import checkpoints
 

@@ -7,7 +7,7 @@ import pytest
 
 from lowlm import Corpus, UserError, __version__
 from lowlm.data.catalogue import CATALOGUE, public_file, public_text
-from lowlm.data.wikipedia import download_wikipedia
+from lowlm.data.corpus.wikipedia import download_wikipedia
 
 PAGE = b"<page><title>Kali</title><ns>0</ns><revision><text>Banyu [[mili]].</text></revision></page>"
 DUMP = bz2.compress(b"<mediawiki>" + PAGE + b"</mediawiki>")

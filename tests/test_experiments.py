@@ -12,10 +12,9 @@ from sklearn import metrics as reference
 
 import lowlm
 from lowlm import LabelledTexts, UserError
-from lowlm.evaluation.metrics import interval
-from lowlm.evaluation.paired import over_seeds, p_value
+from lowlm.evaluation.metrics import interval, over_seeds, p_value
+from lowlm.experiments import cells
 from lowlm.models import encoder
-from lowlm.recipes import cells
 from lowlm.storage.folders import shipped
 
 FAST = {"lr": 3e-3, "lr_spread": 1, "epochs": 12, "precision": "fp32"}

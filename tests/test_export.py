@@ -15,16 +15,16 @@ from transformers import AutoModelForSequenceClassification
 
 import lowlm
 from lowlm.data.text import fingerprints
+from lowlm.deploy.conversion import narrowed, to_graph
+from lowlm.deploy.pruning import prunable
 from lowlm.models.awd_lstm import AwdLstmConfig
 from lowlm.models.backbone import Backbone
-from lowlm.models.conversion import narrowed, to_graph
 from lowlm.models.encoder import mean_over_chunks
 from lowlm.models.fnet import FNetHybridConfig
-from lowlm.models.graph import open_session
 from lowlm.models.hardware import Hardware, seeded
-from lowlm.models.pruning import prunable
 from lowlm.models.tiny import tiny_base
-from lowlm.vocab.language import language_tokenizer
+from lowlm.predictors.onnx import open_session
+from lowlm.vocab.resize import language_tokenizer
 
 NAME = "Zyxwaña"  # a token of the base. Its ñ keeps it from being one of the language's common ones.
 RAW, NEW = list(make_reviews(400, seed=1).text), make_reviews(60, seed=2)

@@ -108,7 +108,7 @@ sys.exit(main(sys.argv[3:]))
 
 @posix
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
-@pytest.mark.parametrize("stage", ["lowlm.recipes.parts:fit_linear", "lowlm.models.model:write_manifest"])
+@pytest.mark.parametrize("stage", ["lowlm.recipes.parts:fit_linear", "lowlm.predictors.model:write_manifest"])
 def test_a_stopped_run_spares_the_model_that_it_would_replace(cli, model, reviews, stage, stop, tmp_path):
     command, before = ["train", reviews, "--preset", "bayes-counts", "--out", model, "--force"], contents(model)
     stopped = [sys.executable, "-c", STOPPED, stage, str(getattr(signal, stop).value), *command]

@@ -12,19 +12,17 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 import lowlm
-from lowlm.data.labelled import LabelledTexts
-from lowlm.models.baselines import fit_forest, fit_words
-from lowlm.models.blend import blend_weights
-from lowlm.models.calibration import Calibration
-from lowlm.models.confidence import AnswerCalibration
-from lowlm.models.decisions import choose_thresholds, collapsed, decide
-from lowlm.models.ensemble import averaged
-from lowlm.models.joined import fit_joined, ridge
-from lowlm.models.linear import fit_linear
-from lowlm.models.merged import choose_mix
-from lowlm.recipes import finetune
+from lowlm.data.labelled.rows import LabelledTexts
+from lowlm.predictors.baselines import fit_forest, fit_words
+from lowlm.predictors.calibration import AnswerCalibration, Calibration
+from lowlm.predictors.decisions import blend_weights, choose_thresholds, collapsed, decide
+from lowlm.predictors.linear import fit_linear
+from lowlm.predictors.model import ensemble_of
+from lowlm.predictors.network import choose_mix
+from lowlm.predictors.quick import fit_quick, ridge
+from lowlm.recipes import fine_tuning
 from lowlm.recipes.budget import Budget
-from lowlm.recipes.finetune import FIRST_FIT, REFIT
+from lowlm.recipes.fine_tuning import FIRST_FIT, REFIT
 from lowlm.storage.folders import shipped
 
 FAST = {"lr": 3e-3, "lr_spread": 1, "epochs": 12}
@@ -52,7 +50,7 @@ class Keywords:
         fit_linear,
         lambda train, valid: fit_words("logistic-counts", train, valid),
         lambda train, valid: fit_words("bayes-counts", train, valid),
-        lambda train, valid: fit_joined(train, valid, Keywords(), (0.2, 2.5)),
+        lambda train, valid: fit_quick(train, valid, Keywords(), (0.2, 2.5)),
         lambda train, valid: fit_forest(train, valid, Keywords()),
     ],
     ids=["ngrams", "logistic", "bayes", "quick", "forest"],
@@ -154,7 +152,7 @@ def test_confidence_is_the_chance_that_labels_that_go_together_are_all_right(syn
 
 def test_an_ensemble_and_an_export_keep_a_calibrated_confidence(syndrome, tmp_path):
     other = lowlm.train(make_syndrome(600, seed=1), preset="bayes-counts")
-    assert abs(calibration_gap(averaged([other, syndrome]))) < 0.06
+    assert abs(calibration_gap(ensemble_of([other, syndrome]))) < 0.06
     lowlm.export(syndrome, corpus=shipped("data/raw.txt"), student=True, out=tmp_path / "small")
     assert abs(calibration_gap(lowlm.load(tmp_path / "small"))) < 0.06
 
@@ -168,13 +166,13 @@ def test_a_folder_with_no_answer_calibration_multiplies_its_labels(syndrome, tmp
 
 def collapse_in(monkeypatch, titles):
     """Have the fits with these `titles` end in a collapse. Return the networks of the others, by title."""
-    attempt, networks = finetune._attempt, {}
+    attempt, networks = fine_tuning._attempt, {}
 
     def failing(context, base, frozen, train, valid, title, rate_factor):
         network = attempt(context, base, frozen, train, valid, title, rate_factor)
         return None if title in titles else networks.setdefault(title, network)
 
-    monkeypatch.setattr(finetune, "_attempt", failing)
+    monkeypatch.setattr(fine_tuning, "_attempt", failing)
     return networks
 
 

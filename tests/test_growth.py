@@ -9,14 +9,14 @@ import pytest
 from conftest import make_reviews, make_symptoms
 
 import lowlm
-from lowlm.data.labelled import LabelledTexts
-from lowlm.models import descent, linear, ngrams, predictors
-from lowlm.models.linear import fit_linear
-from lowlm.models.model import Model, Part
-from lowlm.models.ngrams import TfIdf, count_ngrams
+from lowlm.data.labelled.rows import LabelledTexts
+from lowlm.predictors import linear, ngrams, predictor
+from lowlm.predictors.linear import fit_linear
+from lowlm.predictors.model import Model, Part
+from lowlm.predictors.ngrams import TfIdf, count_ngrams
 from lowlm.recipes.blending import fit_parts
 from lowlm.recipes.budget import NgramSpeed
-from lowlm.storage.progress import say
+from lowlm.storage.messages import say
 
 
 def make_topics(rows, words, labels, seed=0):
@@ -47,7 +47,7 @@ def test_long_texts_are_counted_a_few_at_a_time():
 def test_many_rows_are_fitted_with_one_copy_of_their_features(monkeypatch):
     monkeypatch.setattr(linear, "MAX_ENTRIES", 100_000)
     monkeypatch.setattr(ngrams, "_BLOCK_ENTRIES", 50_000)
-    monkeypatch.setattr(descent, "_MAX_PASSES", 1)
+    monkeypatch.setattr(linear, "_MAX_PASSES", 1)
     data = LabelledTexts.read(make_topics(2500, words=60, labels=2))
     entries = count_ngrams(data.texts).nnz
     assert peak_bytes(lambda: fit_linear(data)) < 18 * entries  # 5 bytes for a count, and 8 for a feature
@@ -58,8 +58,8 @@ def test_long_texts_are_predicted_a_few_at_a_time(monkeypatch):
     texts = list(make_topics(12, words=1000, labels=2).text)
     together = model.probabilities(texts)
     counted = []
-    monkeypatch.setattr(predictors, "_BLOCK_CHARACTERS", 15_000)
-    monkeypatch.setattr(predictors, "count_ngrams", lambda block: counted.append(len(block)) or count_ngrams(block))
+    monkeypatch.setattr(predictor, "_BLOCK_CHARACTERS", 15_000)
+    monkeypatch.setattr(linear, "count_ngrams", lambda block: counted.append(len(block)) or count_ngrams(block))
     assert np.array_equal(model.probabilities(texts), together) and counted == [2] * 6
 
 
@@ -91,7 +91,7 @@ def test_the_solver_for_large_tasks_finds_the_machines_of_scikit_learn(monkeypat
 
 
 def test_many_labels_make_a_small_folder_that_predicts_as_before(monkeypatch, tmp_path):
-    monkeypatch.setattr(predictors, "MAX_WEIGHTS", 400_000)
+    monkeypatch.setattr(linear, "MAX_WEIGHTS", 400_000)
     predictor = fit_linear(data := LabelledTexts.read(make_topics(330, words=6, labels=110))).predictor
     model = Model(data.labels, False, [Part("ngrams", 1, predictor)], {}, data.groups)
     model.save(tmp_path / "model")

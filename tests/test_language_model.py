@@ -12,12 +12,11 @@ from fastai.callback.core import Callback
 import lowlm
 from lowlm import Corpus, UserError, lm_learner
 from lowlm.models.backbone import Backbone
-from lowlm.recipes.evaluate_lm import evaluate_language_model
+from lowlm.recipes.evaluate import evaluate_language_model
 from lowlm.storage.folders import shipped
-from lowlm.training.bits import measure
 from lowlm.training.blocks import IGNORE
-from lowlm.vocab.spelling import spellings
-from lowlm.vocab.tokenizers import train_tokenizer
+from lowlm.training.lm_scores import measure_bits
+from lowlm.vocab.tokenizers import spellings, train_tokenizer
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +143,7 @@ def test_the_javanese_papers_stages(corpus, any_base, tmp_path, monkeypatch):
             ]
             seen.append((tuple(trained), self.opt.hypers[0]["lr"]))
 
-    monkeypatch.setattr("lowlm.training.bar.Bar", lambda title: Watch())
+    monkeypatch.setattr("lowlm.training.callbacks.Bar", lambda title: Watch())
     lowlm.pretrain(corpus, base=any_base, preset="gradual-transfer", out=tmp_path / "lm")
     peaks = {groups: max(lr for other, lr in seen if other == groups) for groups, _ in seen}
     assert list(peaks.items()) == [((0, 4), 2e-3), ((0, 3, 4), 1e-3), ((0, 2, 3, 4), 5e-4), ((0, 1, 2, 3, 4), 5e-5)]
@@ -206,7 +205,7 @@ def test_a_decoder_that_sees_its_answers_is_neither_trained_nor_scored(corpus, b
         lambda: lm_learner(corpus, base),
         lambda: lowlm.pretrain(corpus, base=base, out=tmp_path / "lm"),
         lambda: evaluate_language_model(base, list(make_reviews(30).text)),
-        lambda: measure(Backbone.load(base, transformers.AutoModelForCausalLM), ["ora enak"]),
+        lambda: measure_bits(Backbone.load(base, transformers.AutoModelForCausalLM), ["ora enak"]),
     ]
     for job in jobs:
         with pytest.raises(UserError, match="read its own answers"):

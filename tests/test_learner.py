@@ -15,9 +15,9 @@ from fastai.learner import Learner
 
 import lowlm
 from lowlm import classifier_learner
-from lowlm.models.decisions import choose_thresholds
 from lowlm.models.hardware import best_precision, has_fast_int8
 from lowlm.models.tiny import tiny_base
+from lowlm.predictors.decisions import choose_thresholds
 
 TEXTS = ["warung iki enak", "aku lan omah sing ing dina iki wis rusak karo suwe", "reged"]
 

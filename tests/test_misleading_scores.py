@@ -16,11 +16,11 @@ from test_honesty import noise
 import lowlm
 from lowlm import LabelledTexts, UserError
 from lowlm.data.copies import Copies
-from lowlm.data.exclusion import Exclusion
+from lowlm.data.corpus.filters import Exclusion
 from lowlm.data.text import fingerprints
 from lowlm.evaluation.assess import assess
 from lowlm.evaluation.summary import summary_text, verdict
-from lowlm.recipes import cells
+from lowlm.experiments import cells
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 NEWS = "Kreteg ing pinggir desa ambruk keterak banjir, mula para warga kudu muter liwat dalan gunung sing adoh"

@@ -14,11 +14,10 @@ from hypothesis import strategies as st
 
 import lowlm
 from lowlm import Corpus, LabelledTexts, UserError
-from lowlm.data.cleaning import clean, garbled, sentences
-from lowlm.data.delimited import delimited_rows
-from lowlm.data.splits import folds, held_out
-from lowlm.data.text import fingerprints, tidy
-from lowlm.data.wikitext import prose
+from lowlm.data.corpus.wikitext import prose
+from lowlm.data.labelled.delimited import delimited_rows
+from lowlm.data.labelled.splits import folds, held_out
+from lowlm.data.text import clean, fingerprints, garbled, sentences, tidy
 from lowlm.storage.folders import shipped
 from lowlm.storage.settings import Settings
 

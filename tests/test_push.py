@@ -14,12 +14,11 @@ from huggingface_hub import DatasetCard, ModelCard, constants
 from local_hub import TOKEN, Hub, Repository
 
 import lowlm
-from lowlm.data.licences import hub_licence, licence_flag
 from lowlm.data.text import fingerprints
-from lowlm.evaluation.card import lm_card, model_card
+from lowlm.evaluation.cards import lm_card, model_card
+from lowlm.evaluation.lineage import hub_licence, licence_flag, lineage
+from lowlm.experiments.compare import ensemble
 from lowlm.models.hub import fetch_base
-from lowlm.models.lineage import lineage
-from lowlm.recipes.compare import ensemble
 
 NAME = "Zyxwana"
 

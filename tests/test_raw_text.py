@@ -14,10 +14,10 @@ from safetensors.torch import load_file
 
 import lowlm
 from lowlm import Corpus, UserError, lm_learner
-from lowlm.data.seen import is_seen
-from lowlm.models.manifest import read_seen
+from lowlm.data.copies import is_seen
 from lowlm.models.tiny import tiny_base
 from lowlm.storage.folders import shipped
+from lowlm.storage.manifest import read_seen
 
 RAW = shipped("data/raw.txt")
 SHORT = "embeddings + head: 0.5 at 1e-3 | all: 1.5 at 1e-3"
@@ -120,7 +120,7 @@ def test_a_nan_stops_the_run_and_spares_the_checkpoint(bases, tmp_path):
 KILLED = """
 import os, signal, sys
 from lowlm.cli.main import main
-from lowlm.training.bar import Bar
+from lowlm.training.callbacks import Bar
 def after_step(self):
     if self.title == sys.argv[1] and self.schedule.done == 25:
         os.kill(os.getpid(), signal.SIGKILL)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from lowlm import LabelledTexts, UserError
-from lowlm.data.cleaning import garbled
+from lowlm.data.text import garbled
 
 ROWS = [
     ("Enak tenan, murah", "apik"),

@@ -16,9 +16,9 @@ import xlsxwriter
 
 import lowlm
 from lowlm import Corpus, LabelledTexts, Source, UserError
-from lowlm.data.corpus import read_texts
-from lowlm.data.results import deliver
-from lowlm.data.tables import open_table
+from lowlm.data.corpus.corpus import read_texts
+from lowlm.data.labelled.tables import open_table
+from lowlm.data.labelled.writing import deliver
 
 PLACES = ["kamar", "warung", "pasar", "sekolah", "dalan", "kantor"]
 TEXTS = [f"{place} iku {mood} banget dina iki" for place in PLACES for mood in ["resik", "reged"]]

@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 import lowlm
 from lowlm import Corpus, UserError
 from lowlm.data.benchmark_layout import export_wikitext
-from lowlm.data.corpus import read_texts
+from lowlm.data.corpus.corpus import read_texts
 from lowlm.models.tiny import tiny_base
 from lowlm.recipes.pretrain import Adaptation
 from lowlm.recipes.push import pack

@@ -3,7 +3,7 @@ import bz2
 import pytest
 
 from lowlm import Corpus, UserError
-from lowlm.data.wikitext import prose
+from lowlm.data.corpus.wikitext import prose
 
 CASES = {
     "'''Kali''' iki [[banyu|banyune]] [[bening]]e.": "Kali iki banyune beninge.",

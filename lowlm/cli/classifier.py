@@ -49,15 +49,15 @@ def _demo(args: Namespace) -> None:
 
 
 def _predict(args: Namespace) -> None:
-    from lowlm.recipes.apply import predict_file
+    from lowlm.recipes.predict import predict_file
 
     predict_file(args.model, args.file, args.out or sys.stdout, force=args.force, **reading(args))
 
 
 def _evaluate(args: Namespace) -> None:
-    from lowlm.evaluation.lm_report import lm_verdict
+    from lowlm.evaluation.report import lm_verdict
     from lowlm.evaluation.summary import summary_text
-    from lowlm.recipes.apply import evaluate
+    from lowlm.recipes.evaluate import evaluate
 
     metrics = evaluate(args.model, args.labelled, **reading(args))
     words = "\n".join(lm_verdict(metrics)) if "objective" in metrics else summary_text(metrics)
@@ -65,7 +65,7 @@ def _evaluate(args: Namespace) -> None:
 
 
 def _inspect(args: Namespace) -> None:
-    from lowlm.data.labelled import LabelledTexts
+    from lowlm.data.labelled.rows import LabelledTexts
 
     data = LabelledTexts.read(args.file, **reading(args))
     if args.json:

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from .options import add_command, add_reading, add_settings, pairs, reading, settings
-from ..storage.errors import UserError
+from ..storage.messages import UserError
 
 # %% ../../nbs/cli/experiments.ipynb #c7f9b280
 def _print(table: Any, out: Path) -> None:
-    from lowlm.evaluation.tables import readable
+    from lowlm.evaluation.plots import readable
 
     print(readable(table).to_string(index=False), *table.attrs["notes"], f"Tables and plot: {out}", sep="\n\n")
 
@@ -30,7 +30,7 @@ def _shared(args: Namespace, usual: str) -> dict[str, Any]:
 
 
 def _compare(args: Namespace) -> None:
-    from lowlm.recipes.compare import compare
+    from lowlm.experiments.compare import compare
 
     models: Any = args.presets
     if args.untouched and not args.corpus:
@@ -47,7 +47,7 @@ def _compare(args: Namespace) -> None:
 
 
 def _degrade(args: Namespace) -> None:
-    from lowlm.recipes.degrade import degrade
+    from lowlm.experiments.degrade import degrade
 
     options = _shared(args, "degradation")
     _print(degrade(args.labelled, sizes=args.sizes, preset=args.preset, **options, **settings(args)), options["out"])
@@ -57,8 +57,8 @@ def _listing(make: Any) -> Any:
     "A command that writes the table which `make` gives, to `--out` or to standard output."
 
     def run(args: Namespace) -> None:
-        from lowlm.data.results import deliver
-        from lowlm.evaluation.tables import rows_of
+        from lowlm.data.labelled.writing import deliver
+        from lowlm.evaluation.plots import rows_of
 
         inputs = [getattr(args, name, None) for name in ("labelled", "file", "model", "settings", "base")]
         deliver(args.out or sys.stdout, lambda: rows_of(make(args)), force=args.force, inputs=inputs)
@@ -67,19 +67,19 @@ def _listing(make: Any) -> Any:
 
 
 def _mislabelled(args: Namespace) -> Any:
-    from lowlm.recipes.review import mislabelled
+    from lowlm.experiments.review import mislabelled
 
     return mislabelled(args.labelled, top=args.top, preset=args.preset, **reading(args), **settings(args)).round(4)
 
 
 def _worth_labelling(args: Namespace) -> Any:
-    from lowlm.recipes.review import worth_labelling
+    from lowlm.experiments.review import worth_labelling
 
     return worth_labelling(args.model, Path(args.file), top=args.top, **reading(args)).round(4)
 
 
 def _embed(args: Namespace) -> Any:
-    from lowlm.recipes.embed import embed
+    from lowlm.experiments.embed import embed
 
     table = embed(args.model, Path(args.file), keep_texts=True, **reading(args))
     return table.astype(dict.fromkeys(table.columns[1:], float)).round(5)

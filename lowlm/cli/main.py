@@ -16,12 +16,10 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .classifier import add_classifier_commands
-from .corpus import add_corpus_command
 from .experiments import add_experiment_commands
-from .pretrain import add_pretrain_command
+from .language import add_corpus_command, add_pretrain_command
 from .sharing import add_sharing_commands
-from ..storage.errors import UserError
-from ..storage.progress import leads
+from ..storage.messages import UserError, is_main_process
 
 # %% ../../nbs/cli/main.ipynb #34b473ee
 def command_line() -> ArgumentParser:
@@ -41,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     "Run a command, and return its exit status."
     args = command_line().parse_args(argv)
     atexit.register(gc.freeze)  # a last search of torch's objects for garbage would take a second
-    if not leads():
+    if not is_main_process():
         sys.stdout = io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")

@@ -10,7 +10,7 @@ __all__ = ['add_command', 'add_encoding', 'add_reading', 'reading', 'add_setting
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
-from ..storage.errors import UserError, unknown
+from ..storage.messages import UserError, unknown
 
 # %% ../../nbs/cli/options.ipynb #3a75d3ca
 def add_command(commands: Any, name: str, run: Any, summary: str) -> Any:
@@ -47,7 +47,7 @@ def add_reading(parser: ArgumentParser, *, labels: bool = True) -> None:
 
 def reading(args: Namespace) -> dict[str, Any]:
     "Return the options that `add_reading` added, as keywords."
-    from lowlm.data.reading import READING_OPTIONS
+    from lowlm.data.labelled.reading import READING_OPTIONS
 
     return {name: getattr(args, name) for name in READING_OPTIONS if name in args}
 

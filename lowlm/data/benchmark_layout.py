@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 import regex
 
-from .corpus import Corpus
-from .holdout import CUT, SPLITS, Shares, assign, checked_shares, cut
-from .ledger import markdown_table
-from .text import fingerprints
-from .workers import batches, in_parallel
+from .corpus.building import CUT, Shares, assign, checked_shares, cut, in_parallel
+from .corpus.corpus import Corpus
+from .corpus.sources import SPLITS
+from .text import batches, fingerprints
+from ..display import markdown_table
 from ..storage.folders import PathLike, new_folder
 
 # %% ../../nbs/data/benchmark_layout.ipynb #64f4080a

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from .corpus.sources import Source
 from .downloads import NotFound, cache_folder, download
-from .sources import Source
-from .tables import open_table
+from .labelled.tables import open_table
 from ..storage.decoding import read_lines
-from ..storage.errors import UserError, unknown
 from ..storage.folders import new_file, shipped
+from ..storage.messages import UserError, unknown
 
 # %% ../../nbs/data/catalogue.ipynb #079d10aa
 @dataclass(frozen=True)

@@ -20,8 +20,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from .. import __version__
-from ..storage.errors import UserError
-from ..storage.progress import progress
+from ..storage.messages import UserError, progress
 
 # %% ../../nbs/data/downloads.ipynb #2f07caa7
 def cache_folder() -> Path:

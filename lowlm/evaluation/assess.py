@@ -12,13 +12,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.labelled import LabelledTexts, joined
-from ..data.labels import label_key
-from ..data.splits import Flags
+from ..data.labelled.labels import label_key
+from ..data.labelled.rows import LabelledTexts, label_names
+from ..data.text import Flags, Floats
 from .metrics import OVERALL, interval, resample_rows
-from ..models.calibration import Floats
-from ..models.decisions import decide
-from ..models.model import Model
+from ..predictors.decisions import decide
+from ..predictors.model import Model
 
 # %% ../../nbs/evaluation/assess.ipynb #8d1280e5
 COMMONEST = "commonest"  # the name of the baseline that gives every text the training rows' commonest answer
@@ -105,8 +104,8 @@ class Assessment:
         wrong = np.flatnonzero(self._wrong())
         wrong = wrong[np.unique(rows.copies[wrong], return_index=True)[1]]
         worst = wrong[np.argsort(-self.confidence[wrong], kind="stable")[:limit]]
-        labels = joined(rows.labels, rows.targets[worst])
-        answers = joined(rows.labels, (self.chosen["model"] & rows.known)[worst])
+        labels = label_names(rows.labels, rows.targets[worst])
+        answers = label_names(rows.labels, (self.chosen["model"] & rows.known)[worst])
         return [
             {"text": rows.texts[i], "label": label, "prediction": answer, "confidence": self.confidence[i]}
             for i, label, answer in zip(worst, labels, answers)

@@ -9,7 +9,7 @@ __all__ = ['score_rows', 'verdict', 'summary_text']
 from typing import Any
 
 from .metrics import Score
-from ..storage.errors import quoted
+from ..storage.messages import quoted
 
 # %% ../../nbs/evaluation/summary.ipynb #65d4a707
 _TITLES = {  # of the rows that any report can have; a model's other parts bring their own

@@ -21,18 +21,16 @@ import torch
 from torch import nn
 from transformers import AutoModel, AutoTokenizer
 
-from .attention import plain_attention
+from ..fast.int8 import Int8Layers
+from ..fast.memory import keeping_memory
+from ..fast.patches import keep_fourier_exact, plain_attention
 from .awd_lstm import AwdLstmConfig
-from .chunks import Ids, cut
-from .contained import make_contained
-from .fnet import keep_fourier_exact
 from .hardware import Hardware, seeded
 from .hub import fetch_base, quietly
-from .int8 import Int8Layers
-from .manifest import check_weights
-from ..storage.errors import UserError
 from ..storage.folders import PathLike
-from ..storage.memory import keeping_memory
+from ..storage.manifest import check_weights, make_contained
+from ..storage.messages import UserError
+from ..vocab.ids import Ids, cut
 
 # %% ../../nbs/models/backbone.ipynb #da8dac5d
 PAD = -1  # fills out batches, whichever token a tokenizer pads with, and even if it has none
@@ -72,7 +70,7 @@ class Backbone:
     hardware: Hardware
     new_head: bool = False  # whether the head, next-sentence prediction aside, is untrained
     # A backbone known to have the same embedding table except in some rows, so that saving need not read both.
-    kin: "tuple[Backbone, torch.Tensor] | None" = None
+    derived_from: "tuple[Backbone, torch.Tensor] | None" = None
 
     def __post_init__(self) -> None:
         keep_fourier_exact(self.network)
@@ -179,7 +177,7 @@ class Backbone:
             options = {key: nn.functional.pad(x, fill) if torch.is_tensor(x) else x for key, x in options.items()}
         elif padded:
             options["attention_mask"] = (ids != PAD).long()
-        with self.hardware.running():
+        with self.hardware.autocast():
             return self.network(ids.where(ids != PAD, self.network.config.pad_token_id), **options)
 
     @cached_property
@@ -189,9 +187,9 @@ class Backbone:
         )
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
+    def inference(self) -> Iterator[None]:
         "Run forward passes as quickly as prediction can. Each weight is converted at most once in this block."
-        with _READING, ExitStack() as stack, torch.no_grad(), self.hardware.running(), keeping_memory():
+        with _READING, ExitStack() as stack, torch.no_grad(), self.hardware.autocast(), keeping_memory():
             if self.network.training:
                 self.network.eval()
             if self.hardware.int8 and not any("forward" in vars(linear) for linear in self._int8.linears):

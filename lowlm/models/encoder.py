@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..data.text import Floats
 from .backbone import PAD, Backbone
-from .calibration import Floats
-from .chunks import Ids
-from .retries import read_batch
-from ..storage.progress import progress
+from .hardware import read_batch
+from ..storage.messages import progress
+from ..vocab.ids import Ids
 
 # %% ../../nbs/models/encoder.ipynb #8289331d
 def padded(rows: Sequence[Ids], length: int) -> Ids:
@@ -39,7 +39,7 @@ def mean_over_chunks(backbone: Backbone, texts: Sequence[str], run: Callable[[to
         alike = np.flatnonzero(lengths == length)
         batches += np.array_split(alike, min(len(alike), -(-len(alike) * length // budget)))
     results = []
-    with backbone.reading(), progress(None, "Reading", total=int(lengths.sum()), unit="token") as bar:
+    with backbone.inference(), progress(None, "Reading", total=int(lengths.sum()), unit="token") as bar:
         for batch in batches:
             ids = torch.from_numpy(padded([chunks[i] for i in batch], lengths[batch[0]]))
             results.append(read_batch(backbone.hardware, run, ids.to(device)).float().cpu())

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from .chunks import Ids
 from .hardware import Hardware
 from .hub import fetch_base, quietly
-from ..storage.errors import UserError, quoted, unknown
 from ..storage.folders import PathLike
+from ..storage.messages import UserError, quoted, unknown
+from ..vocab.ids import Ids
 
 # %% ../../nbs/models/translator.ipynb #e8e31ad4
 def _language(wanted: str | None, known: Collection[str], option: str) -> str:

@@ -13,13 +13,13 @@ import torch
 import transformers
 from torch import nn
 
-from ..data.corpus import Corpus
+from ..data.corpus.corpus import Corpus
 from .awd_lstm import AwdLstmConfig
 from .backbone import Backbone
-from .coverage import unknown_rate
 from .fnet import FNetHybridConfig
 from .hardware import Hardware, seeded
-from ..storage.errors import UserError
+from .vocabulary import unknown_rate
+from ..storage.messages import UserError
 from ..storage.settings import Settings
 from ..vocab.tokenizers import train_tokenizer
 

@@ -10,16 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..data.labelled import LabelledTexts
-from ..data.splits import Flags
-from ..models.blend import blend_weights
-from ..models.calibration import Floats, surprise
-from ..models.decisions import choose_thresholds, recall_targets
-from ..models.linear import Held
-from ..models.model import Model, Part
+from ..data.labelled.rows import LabelledTexts
+from ..data.text import Flags, Floats
+from ..predictors.calibration import row_losses
+from ..predictors.cross_validation import Fitted
+from ..predictors.decisions import blend_weights, choose_thresholds, recall_targets
+from ..predictors.model import Model, Part
 from .context import Context
 from .parts import PART_RECIPES, FittedParts, Ngrams, PartRecipe, recipes_for
-from ..storage.errors import UserError
+from ..storage.messages import UserError
 
 # %% ../../nbs/recipes/blending.ipynb #8a99e823
 class Collapsed(UserError):
@@ -30,7 +29,7 @@ def fit_parts(
     context: Context, train: LabelledTexts, valid: LabelledTexts, recipes: Sequence[PartRecipe] | None = None
 ) -> FittedParts:
     "Return the parts of the preset, or those of `recipes`, fitted to `train` and checked on held-out rows."
-    fitted: dict[str, Held[Any]] = {}
+    fitted: dict[str, Fitted[Any]] = {}
     for recipe in recipes or recipes_for(context.settings):
         if (part := recipe.fit(context, train, valid, fitted)) is not None:
             fitted[recipe.name] = part
@@ -67,7 +66,7 @@ def _recall(context: Context, targets: Flags) -> dict[int, float]:
     return recall
 
 
-def _part(context: Context, name: str, weight: float, fitted: Held[Any]) -> Part:
+def _part(context: Context, name: str, weight: float, fitted: Fitted[Any]) -> Part:
     "Return the part `name`, with the thresholds by which it is scored alone."
     recall = _recall(context, fitted.targets)
     thresholds = choose_thresholds(fitted.probabilities, fitted.targets, context.data.multi_label, recall, fitted.known)
@@ -98,7 +97,7 @@ def blend_parts(context: Context, fitted: FittedParts, train: LabelledTexts) -> 
 
     probabilities = model.blend(held)
     model = model.with_decisions(probabilities, targets, known, _recall(context, targets))
-    return Blend(model, surprise(probabilities, targets, model.multi_label, known), len(train))
+    return Blend(model, row_losses(probabilities, targets, model.multi_label, known), len(train))
 
 # %% ../../nbs/recipes/blending.ipynb #6bd223ec
 KEPT_AS_SCORED = "The saved model is the one that was scored, which did not learn from the held-out rows."
@@ -108,7 +107,7 @@ def _refit_as_chosen(context: Context, scored: Model, valid: LabelledTexts) -> l
     "Return the parts of the `scored` model fitted to all the data, or `None` if its network collapses."
     chosen = {part.name: part for part in scored.parts}
     uses_network = any(part.weight and PART_RECIPES[part.name].trains_network for part in scored.parts)
-    fitted: dict[str, Held[Any]] = {}
+    fitted: dict[str, Fitted[Any]] = {}
     for name, recipe in PART_RECIPES.items():
         if name in chosen and (uses_network or not recipe.trains_network):
             if (again := recipe.refit(context, valid, fitted, chosen[name].predictor)) is None:

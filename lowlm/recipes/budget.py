@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
-from ..data.labelled import LabelledTexts
-from ..models.linear import inner_folds, is_large
-from ..models.ngrams import count_ngrams
-from ..storage.progress import say
+from ..data.labelled.rows import LabelledTexts
+from ..predictors.cross_validation import inner_folds
+from ..predictors.linear import is_large
+from ..predictors.ngrams import count_ngrams
+from ..storage.messages import say
 
 if TYPE_CHECKING:
     from lowlm.models.backbone import Backbone
@@ -40,7 +41,7 @@ def _tokens_per_second(backbone: "Backbone") -> float:
     rows = 8 if backbone.hardware.device.type == "cpu" else 64
     ids = torch.full((rows, min(64, backbone.max_length)), 5, device=backbone.hardware.device)
     times = []
-    with torch.no_grad(), backbone.hardware.running():
+    with torch.no_grad(), backbone.hardware.autocast():
         for _ in range(3):
             start = time.monotonic()
             float(backbone.network.base_model(ids)[0].sum())  # taking the number waits for a GPU

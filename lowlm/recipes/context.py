@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..data.labelled import LabelledTexts
-from ..data.roles import Trial
-from ..models.calibration import Floats
+from ..data.labelled.roles import Trial
+from ..data.labelled.rows import LabelledTexts
+from ..data.text import Floats
 from .budget import NetworkSpeed, NgramSpeed
 from .workspace import Runner
 from ..storage.folders import PathLike
@@ -65,14 +65,14 @@ class Context:
     def load(self, base: PathLike) -> LoadedBase:
         "Return `base`, with any letters of the data that it lacks."
         from lowlm.models.backbone import Backbone
-        from lowlm.models.coverage import cover
         from lowlm.models.hardware import Hardware
+        from lowlm.models.vocabulary import add_missing_letters
 
         if base not in self._loaded:
             hardware = Hardware.find(self.settings.hardware.device, self.settings.hardware.precision)
             backbone = Backbone.load(base, hardware=hardware)
             folder = base
-            if notes := cover(backbone, self.data.texts, seed=self.settings.seed):
+            if notes := add_missing_letters(backbone, self.data.texts, seed=self.settings.seed):
                 self.runner.log.note(*notes)
                 folder = self.runner.workspace.scratch()
                 backbone.save(folder)

@@ -17,22 +17,21 @@ from typing import Any
 
 import numpy as np
 
-from ..data.cleaning import passages
-from ..data.corpus import Corpus, as_sources
-from ..data.holdout import Split
-from ..data.labelled import LabelledTexts
-from ..data.roles import for_scoring
-from ..data.text import tidy
+from ..data.corpus.corpus import Corpus, as_sources
+from ..data.corpus.sources import Split
+from ..data.labelled.roles import for_scoring
+from ..data.labelled.rows import LabelledTexts
+from ..data.text import passages, tidy
 from ..evaluation.assess import assess, remembers
-from ..evaluation.card import has_base, model_card
-from ..models.decisions import decide
-from ..models.graph import from_extra
-from ..models.model import Model, Part, load
-from ..models.predictors import Exported, FineTuned, Predictor
+from ..evaluation.cards import has_base, model_card
+from ..predictors.decisions import decide
+from ..predictors.model import Model, Part, load
+from ..predictors.network import FineTuned
+from ..predictors.onnx import Exported, from_extra
+from ..predictors.predictor import Predictor
 from .parts import part_titles
-from ..storage.errors import UserError
 from ..storage.folders import PathLike, new_folder
-from ..storage.progress import say
+from ..storage.messages import UserError, say
 
 # %% ../../nbs/recipes/export.ipynb #6e0cb75d
 def sample_passages(corpus: Corpus, splits: Sequence[Split], count: int, seed: int = 0) -> list[str]:
@@ -49,7 +48,7 @@ def sample_passages(corpus: Corpus, splits: Sequence[Split], count: int, seed: i
 # %% ../../nbs/recipes/export.ipynb #84099e45
 def _converted(predictor: Predictor, cut: Callable[[Any], Any], sample: Sequence[str]) -> Predictor:
     "`predictor` with a graph in place of its network."
-    from lowlm.models.conversion import narrowed, to_graph
+    from lowlm.deploy.conversion import narrowed, to_graph
     from lowlm.models.encoder import Encoder
 
     if isinstance(predictor, FineTuned):
@@ -64,7 +63,7 @@ def _converted(predictor: Predictor, cut: Callable[[Any], Any], sample: Sequence
 
 def _parts(full: Model, corpus: Corpus, student: bool, tokens: int, seed: int) -> list[Part]:
     "The parts of the export. The n-gram baseline stays, so that any later score can stand beside it."
-    from lowlm.vocab.language import language_tokenizer
+    from lowlm.vocab.resize import language_tokenizer
 
     texts = sample_passages(corpus, ["train"], max(200, tokens // 10), seed)
     if len(texts) < 50:
@@ -75,7 +74,7 @@ def _parts(full: Model, corpus: Corpus, student: bool, tokens: int, seed: int) -
     if not student:
         say("Converting to ONNX...")
         return [replace(part, predictor=_converted(part.predictor, cut, texts[:64])) for part in kept]
-    from lowlm.recipes.distil import distil
+    from lowlm.deploy.student import distil
 
     baseline = [replace(part, weight=0) for part in kept if part.name == "ngrams"]
     return [Part("student", 1, distil(full, texts, cut, tokens=tokens, seed=seed), full.thresholds), *baseline]

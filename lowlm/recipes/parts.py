@@ -16,19 +16,20 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labelled import LabelledTexts
-from ..models.baselines import fit_forest, fit_words
-from ..models.blend import blend_weights
-from ..models.joined import fit_joined
-from ..models.linear import Held, calibrated, fit_linear
-from ..models.predictors import Predictor
+from ..data.labelled.rows import LabelledTexts
+from ..predictors.baselines import fit_forest, fit_words
+from ..predictors.cross_validation import Fitted, calibrated
+from ..predictors.decisions import blend_weights
+from ..predictors.linear import fit_linear
+from ..predictors.predictor import Predictor
+from ..predictors.quick import fit_quick
 from .budget import Cost
 from .context import Context, Workload
-from ..storage.errors import UserError, unknown
+from ..storage.messages import UserError, unknown
 from ..storage.settings import Settings
 
 # %% ../../nbs/recipes/parts.ipynb #d2abc4c8
-FittedParts = Mapping[str, Held[Any]]  # by the name of the part
+FittedParts = Mapping[str, Fitted[Any]]  # by the name of the part
 
 
 class PartRecipe(ABC):
@@ -51,12 +52,12 @@ class PartRecipe(ABC):
     @abstractmethod
     def fit(
         self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts
-    ) -> Held[Any] | None:
+    ) -> Fitted[Any] | None:
         "Return the part fitted to `train`, or `None` if it would not learn. The `earlier` parts stand above it."
 
     def refit(
         self, context: Context, valid: LabelledTexts, earlier: FittedParts, scored: Predictor
-    ) -> Held[Any] | None:
+    ) -> Fitted[Any] | None:
         "Return the part fitted to all the data. `scored` is the predictor that `fit` made of some of it."
         return self.fit(context, context.data, valid, earlier)
 
@@ -77,7 +78,7 @@ class Ngrams(PartRecipe):
     def wanted(self, settings: Settings) -> bool:
         return True
 
-    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Held[Any]:
+    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Fitted[Any]:
         return fit_linear(train, valid, cost=context.settings.blend.svm_cost, seed=context.settings.seed)
 
 
@@ -90,7 +91,7 @@ class WordBaseline(PartRecipe):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Held[Any]:
+    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Fitted[Any]:
         return fit_words(self.name, train, valid, context.settings.seed)
 
 # %% ../../nbs/recipes/parts.ipynb #f3985611
@@ -116,10 +117,10 @@ class Quick(OnFrozenEncoder):
     title = "Frozen encoder with n-grams alone"
     blends_with_baseline = True  # which does better where the base knows nothing of the language
 
-    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Held[Any]:
+    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Fitted[Any]:
         settings = context.settings
         encoder = context.encoder(context.base, settings.blend.encoder_depths, valid)
-        return fit_joined(train, valid, encoder, settings.blend.encoder_share, seed=settings.seed)
+        return fit_quick(train, valid, encoder, settings.blend.encoder_share, seed=settings.seed)
 
 
 class Forest(OnFrozenEncoder):
@@ -127,7 +128,7 @@ class Forest(OnFrozenEncoder):
 
     name = "forest"
 
-    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Held[Any]:
+    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Fitted[Any]:
         return fit_forest(train, valid, context.encoder(context.base, (1.0,), valid), context.settings.seed)
 
 # %% ../../nbs/recipes/parts.ipynb #5f61959a
@@ -141,7 +142,7 @@ class Second(Quick):
     def base(self, settings: Settings) -> str | None:
         return settings.blend.second_base
 
-    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Held[Any]:
+    def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Fitted[Any]:
         return super().fit(replace(context, base=context.settings.blend.second_base), train, valid, earlier)
 
     def starting_weights(self, weights: dict[str, float], fitted: FittedParts) -> dict[str, float]:
@@ -154,10 +155,10 @@ class Second(Quick):
         return weights | {name: 2 * share for name, share in shares.items()}
 
 # %% ../../nbs/recipes/parts.ipynb #c9c03ee3
-def _as_scored(predictor: Predictor, scored: Predictor, valid: LabelledTexts) -> Held[Any]:
+def _as_scored(predictor: Predictor, scored: Predictor, valid: LabelledTexts) -> Fitted[Any]:
     "Return `predictor` with the calibration of the `scored` one, and with no held-out rows."
     nothing = valid.targets[:0]
-    return Held(replace(predictor, calibration=scored.calibration), np.zeros(nothing.shape), nothing, nothing)
+    return Fitted(replace(predictor, calibration=scored.calibration), np.zeros(nothing.shape), nothing, nothing)
 
 
 class FineTuning(PartRecipe):
@@ -172,8 +173,8 @@ class FineTuning(PartRecipe):
 
     def fit(
         self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts
-    ) -> Held[Any] | None:
-        from lowlm.recipes.finetune import FIRST_FIT, fine_tune
+    ) -> Fitted[Any] | None:
+        from lowlm.recipes.fine_tuning import FIRST_FIT, fine_tune
 
         network = fine_tune(context, train, valid, FIRST_FIT)
         if network is None:
@@ -187,14 +188,14 @@ class FineTuning(PartRecipe):
 
     def refit(
         self, context: Context, valid: LabelledTexts, earlier: FittedParts, scored: Predictor
-    ) -> Held[Any] | None:
-        from lowlm.recipes.finetune import REFIT, fine_tune
+    ) -> Fitted[Any] | None:
+        from lowlm.recipes.fine_tuning import REFIT, fine_tune
 
         network = fine_tune(context, context.data, valid.take(np.zeros(len(valid), bool)), REFIT)
         return None if network is None else _as_scored(network, scored, valid)
 
     def cost(self, context: Context, work: Workload) -> Cost:
-        from lowlm.recipes.finetune import fine_tuning_cost
+        from lowlm.recipes.fine_tuning import fine_tuning_cost
 
         return fine_tuning_cost(context, work)
 
@@ -214,19 +215,19 @@ class Merging(PartRecipe):
         return settings.blend.merge and {Quick.name, FineTuning.name} <= set(settings.blend.parts)
 
     def _side_by_side(self, earlier: FittedParts, train: LabelledTexts) -> Any:
-        from lowlm.models.merged import side_by_side
+        from lowlm.predictors.network import side_by_side
 
         quick, network, ngrams = (earlier[part.name].predictor for part in (Quick, FineTuning, Ngrams))
         return side_by_side(quick, network, ngrams, train.texts[:: max(1, len(train) // _DRIFT_TEXTS)])
 
     def fit(
         self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts
-    ) -> Held[Any] | None:
-        from lowlm.models.merged import fit_merged
+    ) -> Fitted[Any] | None:
+        from lowlm.predictors.network import fit_merged
 
         return fit_merged(self._side_by_side(earlier, train), valid) if FineTuning.name in earlier else None
 
-    def refit(self, context: Context, valid: LabelledTexts, earlier: FittedParts, scored: Any) -> Held[Any]:
+    def refit(self, context: Context, valid: LabelledTexts, earlier: FittedParts, scored: Any) -> Fitted[Any]:
         return _as_scored(self._side_by_side(earlier, context.data).mixed(scored.mix), scored, valid)
 
     def cost(self, context: Context, work: Workload) -> Cost:

@@ -11,20 +11,19 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from ..data.corpus import Corpus
+from ..data.corpus.corpus import Corpus
+from ..fast.memory import release_memory
 from ..models.backbone import Backbone
-from ..models.manifest import read_manifest
 from .budget import Cost, NetworkSpeed, count_tokens
 from .workspace import Runner, Workspace, run_record, work_key
-from ..storage.errors import UserError
 from ..storage.folders import PathLike, copy_permissions
-from ..storage.memory import release_memory
-from ..storage.progress import say
+from ..storage.manifest import read_manifest
+from ..storage.messages import UserError, say
 from ..storage.settings import LM_SETTINGS, Settings
-from ..training.bits import Bits, measure
 from ..training.language_model import LMLearner, lm_learner
+from ..training.lm_scores import Bits, measure_bits
+from ..training.lm_start import AutoLanguageModel
 from ..training.schedules import Stage, kept_share
-from ..training.starting import AutoLanguageModel
 
 # %% ../../nbs/recipes/pretrain.ipynb #2647e4c8
 ADAPTING = "Learning from the corpus"
@@ -53,7 +52,7 @@ def _untouched_score(lm: LMLearner, settings: Settings) -> Bits | None:
     if settings.architecture or lm.model.backbone.new_head:
         return None
     base = Backbone.load(settings.base, AutoLanguageModel(), hardware=lm.model.backbone.hardware)
-    return measure(base, lm.held_out(), length=settings.lm.block)
+    return measure_bits(base, lm.held_out(), length=settings.lm.block)
 
 
 def _train_and_write(lm: LMLearner, settings: Settings, runner: Runner, folder: Path, key: str = "") -> dict[str, Any]:

@@ -17,17 +17,16 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import __version__
-from ..data.corpus import Corpus
-from ..data.data_cards import corpus_card, translated_card
-from ..data.holdout import SPLITS
-from ..data.labelled import LabelledTexts
-from ..data.licences import front_matter, hub_licence
-from ..data.marks import MARK
+from ..data.corpus.corpus import Corpus
+from ..data.corpus.sources import SPLITS
+from ..data.labelled.reading import MARK
+from ..data.labelled.rows import LabelledTexts
+from ..evaluation.cards import corpus_card, translated_card
+from ..evaluation.lineage import front_matter, hub_licence
 from ..models.hub import hub_reason
-from ..models.manifest import check_weights, read_manifest
-from ..models.model import Model
-from ..storage.errors import UserError, quoted
-from ..storage.progress import say
+from ..predictors.model import Model
+from ..storage.manifest import check_weights, read_manifest
+from ..storage.messages import UserError, quoted, say
 
 # %% ../../nbs/recipes/push.ipynb #d7833036
 @dataclass(frozen=True)

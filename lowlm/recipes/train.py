@@ -13,25 +13,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..data.columns import Names
 from ..data.copies import Copies
-from ..data.corpus import as_sources
-from ..data.labelled import LabelledTexts
-from ..data.roles import Roles, Trial, plan_trials
+from ..data.corpus.corpus import as_sources
+from ..data.labelled.columns import Names
+from ..data.labelled.roles import Roles, Trial, plan_trials
+from ..data.labelled.rows import LabelledTexts
 from ..evaluation.assess import Assessment, assess
-from ..evaluation.report import documented
-from ..models.decisions import recall_targets
-from ..models.lineage import seen_by
-from ..models.manifest import read_manifest, read_seen
-from ..models.model import Model
+from ..evaluation.report import with_report
+from ..models.hub import seen_by
+from ..predictors.decisions import recall_targets
+from ..predictors.model import Model
 from .blending import KEPT_AS_SCORED, Blend, Collapsed, blend_parts, fit_parts, refit, without_unused_parts
 from .budget import Cost, NetworkSpeed, NgramSpeed, count_tokens
 from .context import Context, Workload
 from .parts import bases_of, needs_network, part_titles, recipes_for
 from .workspace import Runner, Workspace, run_record, work_key
-from ..storage.errors import UserError
 from ..storage.folders import PathLike
-from ..storage.progress import progress, say
+from ..storage.manifest import read_manifest, read_seen
+from ..storage.messages import UserError, progress, say
 from ..storage.settings import Settings
 
 if TYPE_CHECKING:
@@ -92,7 +91,7 @@ def train_classifier(
     method = _method(trials, rows, blend)
     if report:
         log = context.runner.log
-        model = documented(
+        model = with_report(
             model, assessment, method, log.notes, log.curves, part_titles(part.name for part in blend.model.parts)
         )
     if folder:

@@ -16,18 +16,15 @@ from typing import TYPE_CHECKING, Any
 import regex
 from safetensors.numpy import load, save
 
-from ..data.cleaning import passages, sentences
-from ..data.labelled import LabelledTexts
-from ..data.licences import licence_flag
-from ..data.marks import MARK, ORIGINAL
-from ..data.results import writer_for
-from ..data.text import tidy
+from ..data.labelled.reading import MARK, ORIGINAL
+from ..data.labelled.rows import LabelledTexts
+from ..data.labelled.writing import writer_for
+from ..data.text import passages, sentences, tidy
+from ..evaluation.lineage import licence_flag, lineage
 from ..models.hub import fetch_base
-from ..models.lineage import lineage
 from ..storage.checkpoint_folder import checkpoint_folder
-from ..storage.errors import UserError
 from ..storage.folders import PathLike, new_file
-from ..storage.progress import progress, say
+from ..storage.messages import UserError, progress, say
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,14 +17,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 
-from ..data.corpus import source_path
-from ..evaluation.plots import Curve
-from ..models.hub import base_name
-from ..models.lineage import base_identity, lineage
+from ..data.corpus.corpus import source_path
+from ..evaluation.lineage import lineage
+from ..evaluation.report import Curve
+from ..models.hub import base_identity, base_name
 from .budget import Budget
 from ..storage.checkpoint_folder import checkpoint_folder
 from ..storage.folders import PathLike, new_folder
-from ..storage.progress import leads, say
+from ..storage.messages import is_main_process, say
 from ..storage.settings import SETTING_KEYS, Settings
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Workspace(ExitStack):
 
     def __init__(self, out: PathLike | None = None, *, force: bool = False, inputs: Iterable[Any] = ()) -> None:
         super().__init__()
-        self.out = Path(out).expanduser().resolve() if out is not None and leads() else None
+        self.out = Path(out).expanduser().resolve() if out is not None and is_main_process() else None
         self.force = force
         self.inputs = [source_path(source) for source in inputs]
         self.single_process = os.environ.get("WORLD_SIZE", "1") == "1"
@@ -126,7 +126,7 @@ class Runner:
 
     def fit(self, learn: "TextLearner", stages: Sequence["Stage"], title: str) -> Curve:
         "Train `learn` through `stages`, as the fit called `title`, and return its losses."
-        from lowlm.training.bar import Bar
+        from lowlm.training.callbacks import Bar
 
         learn.replay = self.replay
         with learn.no_bar(), learn.no_logging():

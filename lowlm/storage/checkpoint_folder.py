@@ -13,10 +13,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .errors import UserError
 from .folders import PRIVATE_FOLDER, remove
+from .messages import UserError, say
 from .ownership import contents, is_clutter
-from .progress import say
 
 # %% ../../nbs/storage/checkpoint_folder.ipynb #0cea2987
 def on_drive(path: Path) -> bool:

@@ -13,7 +13,7 @@ from typing import IO
 
 import webencodings
 
-from .errors import UserError
+from .messages import UserError
 
 # %% ../../nbs/storage/decoding.ipynb #a59ce270
 def decode_lines(stream: IO[bytes], name: str, encoding: str = "utf-8") -> Iterator[str]:

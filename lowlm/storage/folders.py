@@ -19,7 +19,7 @@ from tempfile import gettempdir
 
 from filelock import FileLock, Timeout
 
-from .errors import UserError
+from .messages import UserError
 from .ownership import RECORD, contents, own_files, record_files, users_file
 
 # %% ../../nbs/storage/folders.ipynb #a8fbef3a

@@ -17,8 +17,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from .decoding import read_lines
-from .errors import UserError, unknown
 from .folders import PathLike, shipped
+from .messages import UserError, unknown
 
 # %% ../../nbs/storage/settings.ipynb #6ecbf77c
 def recalls(wanted: str | float | Mapping[str, float] | None) -> dict[str, float]:

@@ -15,9 +15,9 @@ import torch
 from fastai.data.load import DataLoader
 from numpy.typing import NDArray
 
-from ..models.chunks import Ids
 from ..models.encoder import padded
-from ..models.hardware import sent
+from ..models.hardware import to_device
+from ..vocab.ids import Ids
 
 # %% ../../nbs/training/batches.ipynb #7beb376b
 class Batches(DataLoader):
@@ -70,5 +70,5 @@ class ChunkedTexts:
         most, longest = max(map(len, texts)), self.rounded(max(len(text[0]) for text in texts))
         ids = np.stack([padded([*text, *[text[0][:0]] * (most - len(text))], longest) for text in texts])
         return tuple(
-            sent(array, device) for array in [ids, *([] if self.targets is None else [self.targets[list(rows)]])]
+            to_device(array, device) for array in [ids, *([] if self.targets is None else [self.targets[list(rows)]])]
         )

@@ -20,9 +20,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from ..storage.checkpoint_folder import on_drive
-from ..storage.errors import UserError
 from ..storage.folders import PathLike, new_file
-from ..storage.progress import say
+from ..storage.messages import UserError, say
 from .schedules import Schedule
 
 # %% ../../nbs/training/checkpoints.ipynb #c294c06f
@@ -86,7 +85,7 @@ class Checkpoint(Callback):
     def restore(self, learn: Any, schedule: Schedule) -> None:
         "Put `learn` and its new `schedule` where the checkpoint left off, if there is one."
         self.epochs_before, weights = learn.epochs_done, _trained(learn, schedule)
-        if not (found := learn.team.first(_read(self.file, self.key) if learn.team.rank == 0 else None)):
+        if not (found := learn.distributed.first(_read(self.file, self.key) if learn.distributed.rank == 0 else None)):
             return
         state, tensors = found
         learn.opt.clear_state()
@@ -128,7 +127,7 @@ class Checkpoint(Callback):
         learn, recorder = self.learn, self.learn.recorder
         tensors = {name: weight.detach() for name, weight in _trained(learn, learn.schedule).items()}
         tensors |= {name: buffer for name, buffer in learn.model.named_buffers() if "running_" in name}  # of batch norm
-        if learn.team.rank or not all(tensor.isfinite().all() for tensor in tensors.values()):
+        if learn.distributed.rank or not all(tensor.isfinite().all() for tensor in tensors.values()):
             return
         for name, weight in {} if learn.schedule.finished else _trained(learn, learn.schedule).items():
             tensors |= {

@@ -17,29 +17,25 @@ import torch
 from fastai.callback.core import Callback
 from fastai.data.core import DataLoaders
 
-from ..data.corpus import Corpus
-from ..data.seen import corpus_fingerprints
-from ..data.texts import as_texts
-from ..evaluation.lm_report import lm_pages
+from ..data.copies import corpus_fingerprints
+from ..data.corpus.corpus import Corpus
+from ..data.labelled.inputs import as_texts
+from ..display import show_table
+from ..evaluation.report import lm_pages
 from ..models.awd_lstm import directions
 from ..models.backbone import Backbone
-from ..models.manifest import write_manifest
-from ..storage.errors import UserError
 from ..storage.folders import PathLike, new_folder
-from ..storage.progress import say
+from ..storage.manifest import write_manifest
+from ..storage.messages import UserError, say
 from ..storage.settings import LM_SETTINGS, Settings
 from . import sampling
 from .batches import Batches
-from .bits import Bits, measure
-from .blocks import IGNORE, CausalBlocks, MaskedBlocks, Stream
-from .distil import Distil, student_of
+from .blocks import IGNORE, CausalBlocks, MaskedBlocks, PairBlocks, Stream
 from .learner import TextLearner, lineage_of
-from .lm_scores import lm_scores, unseen_texts
-from .pairs import PairBlocks
-from .predict_tokens import NamedLoss, PredictTokens, SettleUnseen
+from .lm_objectives import Distil, NamedLoss, PredictTokens, SettleUnseen, student_of
+from .lm_scores import Bits, lm_scores, measure_bits, unseen_texts
+from .lm_start import Start, start_from
 from .schedules import Stage, kept_share, stages_from
-from .showing import shown
-from .starting import Start, start_from
 from ..vocab.ids import token_ids
 
 # %% ../../nbs/training/language_model.ipynb #c3307683
@@ -103,7 +99,7 @@ class LMLearner(TextLearner):
     def score(self, texts: Any = None) -> Bits | None:
         "Perplexity and bits per byte on `texts` in any form, by default the held-out ones."
         texts = self.held_out() if texts is None else as_texts(texts)
-        return measure(self.model.eval().backbone, texts, length=self.dls.train_ds.length)
+        return measure_bits(self.model.eval().backbone, texts, length=self.dls.train_ds.length)
 
     def fill_mask(self, text: str, top: int = 5) -> pd.DataFrame:
         "The `top` guesses for each `[MASK]` in `text`."
@@ -133,7 +129,7 @@ class LMLearner(TextLearner):
         ids, places, targets = (batch[i][:max_n] for i in (0, 1, self.dls.n_inp))
         targets = targets.view(*places.shape, -1)[..., -1].gather(1, places.argsort(1))
         rows = [(decode(row[row >= 0]), decode(answers[answers >= 0])) for row, answers in zip(ids, targets)]
-        return shown(pd.DataFrame(rows, columns=["input", "targets"]))
+        return show_table(pd.DataFrame(rows, columns=["input", "targets"]))
 
     @torch.no_grad()
     def show_results(self, *, max_n: int = 9) -> pd.DataFrame:  # type: ignore[override]
@@ -149,7 +145,7 @@ class LMLearner(TextLearner):
             after = ids[row, i + (not self.causal) : (i + 6) * (way != "forward")]
             guesses = ", ".join(decode([guess]).strip() for guess in best[row, k].tolist())
             rows.append((f"{decode(before)} ___ {decode(after[after >= 0])}", decode(targets[row, k]), guesses))
-        return shown(pd.DataFrame(rows, columns=["context", "token", "guesses"]))
+        return show_table(pd.DataFrame(rows, columns=["context", "token", "guesses"]))
 
     def write(self, folder: Path, record: dict[str, Any], before: Bits | None = None) -> dict[str, Any]:
         "Write the model, its scores beside those from `before`, and `record` into `folder`. Gives the scores."

@@ -25,23 +25,21 @@ from fastai.callback.fp16 import MixedPrecision
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
 
-from ..data.licences import Ingredient, corpus_ingredients
 from ..data.text import Fingerprints
-from ..evaluation.plots import Curve
-from ..models.hardware import seeded
+from ..evaluation.lineage import Ingredient, corpus_ingredients, lineage
+from ..evaluation.report import Curve
+from ..fast.cuda_graphs import CudaGraphs, worth_compiling
+from ..models.hardware import TOO_LITTLE_MEMORY, is_out_of_memory, seeded
 from ..models.hub import base_name, fetch_base
-from ..models.lineage import lineage
-from ..models.manifest import read_seen
-from ..models.retries import TOO_LITTLE_MEMORY, is_out_of_memory
-from ..storage.errors import UserError
 from ..storage.folders import PathLike
+from ..storage.manifest import read_seen
+from ..storage.messages import UserError
 from ..storage.settings import Settings
+from .callbacks import Distributed
 from .checkpoints import Checkpoint
-from .graphs import Replays, worth_compiling
 from .objective import Objective
 from .optimizer import FusedAdamW
 from .schedules import Rate, Schedule, Stage
-from .team import Team
 
 # %% ../../nbs/training/learner.ipynb #a6b039ed
 class Diverged(UserError):
@@ -75,13 +73,13 @@ class TextLearner(Learner):
     ) -> None:
         self.base, self.seen, self.seed = base, seen, seed
         self.lineage: list[Ingredient] = []  # the models and texts behind it, for its card
-        self.team = Team(model.backbone.hardware.device)
+        self.distributed = Distributed(model.backbone.hardware.device)
         self.epochs_done = 0  # over all fits: it seeds each epoch's order, masks and dropout
         self.schedule: Schedule | None = None
         usual: dict[str, Any] = {"opt_func": FusedAdamW, "splitter": Objective.groups, "train_bn": False, "lr": 5e-5}
         usual["loss_func"] = model.loss
         self.replay = Settings.resolve().hardware.replay  # whether a GPU may replay recorded steps
-        self.replays: Replays | None = None
+        self.replays: CudaGraphs | None = None
         super().__init__(dls, model, **usual | options)
         if model.backbone.hardware.precision == "fp16":
             self.add_cb(LossScaling())
@@ -156,13 +154,13 @@ class TextLearner(Learner):
         self.epochs_done += self.n_epoch
         if start and (bar := getattr(getattr(self, "progress", None), "mbar", None)):
             bar.update(0)  # fastai's bar starts its clock only at epoch 0
-        if self.replay and self.dls.device.type == "cuda" and self.team.size == 1:
+        if self.replay and self.dls.device.type == "cuda" and self.distributed.size == 1:
             steps = (
                 self.schedule.total - self.schedule.position if self.schedule else self.n_epoch * len(self.dls.train)
             )
             tokens = steps * self.dls.bs * self.dls.train_ds.lengths.mean()
             brief = self.schedule and self.schedule.seconds is not None and self.schedule.seconds < 120
-            self.replays = Replays(self.model, compiled=not brief and worth_compiling(self.model, tokens))
+            self.replays = CudaGraphs(self.model, compiled=not brief and worth_compiling(self.model, tokens))
         try:
             with seeded(self.seed), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Your generator is empty")  # no validation rows
@@ -206,11 +204,11 @@ class TextLearner(Learner):
 
     def _accumulate(self, xb: tuple[torch.Tensor, ...], yb: tuple[torch.Tensor, ...]) -> torch.Tensor:
         "The batch's loss, after a backward pass over this process's share of it, piece by piece."
-        step = np.random.SeedSequence([self.seed, self.dls.train.epoch, self.iter, self.team.rank])
+        step = np.random.SeedSequence([self.seed, self.dls.train.epoch, self.iter, self.distributed.rank])
         torch.manual_seed(int(step.generate_state(1)[0]))
         if (loss := self._replayed()) is not None:
             return loss
-        team, whole, losses = self.team, self.model.count(*yb), []
+        team, whole, losses = self.distributed, self.model.count(*yb), []
         mine = np.arange(len(xb[0]))[team.rank :: team.size]
         count = math.ceil(len(mine) / max(1, self.model.max_tokens // xb[0][0].numel()))
         for i, rows in enumerate(np.array_split(mine, count) if count else [np.zeros(1, int)]):

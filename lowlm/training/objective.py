@@ -13,12 +13,11 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from ..models.attention import eager_attention
+from ..fast.cpu import speed_up
+from ..fast.embedding_rows import WorkingRows, find_tokens, token_keys
+from ..fast.patches import aligned_logits, eager_attention, patch_method
 from ..models.backbone import Backbone, find_blocks
-from ..models.stand_ins import aligned_logits, stand_in
-from ..storage.errors import UserError
-from .cpu import speed_up
-from .working import WorkingRows, find_tokens, token_keys
+from ..storage.messages import UserError
 
 # %% ../../nbs/training/objective.ipynb #d5fb8d75
 _TOKENS = "working.tokens"  # in a state dict, the tokens that the saved embedding rows belong to
@@ -50,13 +49,13 @@ class Objective(nn.Module):
             if self.backbone.hardware.device.type == "mps":
                 eager_attention(self._fast_path, self.network)
             # Blocks have no padding, but GPT-2 takes the token between documents for it.
-            stand_in(
+            patch_method(
                 self._fast_path, self.network.base_model, lambda *ids: None, "warn_if_padding_and_no_attention_mask"
             )
             if self.working:
                 self.working.take_over(self._fast_path)
             elif type(output := self.network.get_output_embeddings()) is nn.Linear:
-                stand_in(self._fast_path, output, lambda hidden: aligned_logits(hidden, output.weight, output.bias))
+                patch_method(self._fast_path, output, lambda hidden: aligned_logits(hidden, output.weight, output.bias))
         return super().train(mode)
 
     def count(self, targets: torch.Tensor, *others: torch.Tensor) -> int:

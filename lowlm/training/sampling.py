@@ -16,12 +16,11 @@ import torch
 from ..data.text import tidy
 from ..models.awd_lstm import directions
 from ..models.backbone import Backbone
-from ..models.hardware import seeded
+from ..models.hardware import read_batch, seeded
 from ..models.hub import quietly
-from ..models.retries import read_batch
-from ..storage.errors import UserError
+from ..storage.messages import UserError
 from .blocks import separator
-from .predict_tokens import run_at
+from .lm_objectives import run_at
 
 # %% ../../nbs/training/sampling.ipynb #662b7514
 @torch.no_grad()
@@ -55,7 +54,7 @@ def generate(backbone: Backbone, prompt: str, tokens: int = 40, temperature: flo
     )
     sampling["use_cache"] = getattr(backbone.network.config, "use_cache", False)
     # One token at a time gains little from fp16, and an overflow would pass for a choice of token.
-    precision = nullcontext() if backbone.hardware.precision == "fp16" else backbone.hardware.running()
+    precision = nullcontext() if backbone.hardware.precision == "fp16" else backbone.hardware.autocast()
     with quietly(), seeded(seed), precision:
         whole = backbone.network.generate(
             context, attention_mask=torch.ones_like(context), max_new_tokens=tokens, **sampling

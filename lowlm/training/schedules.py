@@ -117,7 +117,7 @@ class Schedule(Callback):
                 pace = statistics.fmean(list(self.recent)[len(self.recent) > 1 :])
                 steps_left = max(0.0, self.seconds - self.spent) // max(pace, 1e-6)
                 stride = max(1.0, (self.total - self.position) / (steps_left + 1))
-            stride = self.team.first(stride)
+            stride = self.distributed.first(stride)
         self.position += stride
 
     @property

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.text import tidy
-from ..data.workers import batches
-from ..storage.errors import UserError
-from ..storage.figure import Figure
+from ..data.text import batches, tidy
+from ..display import Figure
+from ..storage.messages import UserError
 from .ids import plain_encoder
-from .spelling import spellings
+from .tokenizers import spellings
 
 # %% ../../nbs/vocab/fit.ipynb #7ea66ae6
 def tokenizer_fit(tokenizers: Mapping[str, Any], texts: Iterable[str]) -> pd.DataFrame:
