@@ -120,7 +120,9 @@ def test_nothing_is_replaced_without_force(cli, reviews, model, tmp_path):
     train = ["train", reviews, "--preset", "ngrams", "--out"]
     assert "--force" in cli(*train, model)[2]
     assert "which this run reads" in cli(*train, tmp_path, "--force")[2]
-    assert "--force" in cli("predict", model, reviews, "--out", reviews)[2]
+    (tmp_path / "old.csv").write_text("kept")
+    assert "--force" in cli("predict", model, reviews, "--out", tmp_path / "old.csv")[2]
+    assert "which this run reads" in cli("predict", model, reviews, "--out", reviews, "--force")[2]
     with new_folder(tmp_path / "busy"):
         assert "Another run" in cli(*train, tmp_path / "busy")[2]
     assert cli(*train, model, "--force")[0] == 0 and lowlm.load(model).labels == ["bad", "good"]
@@ -130,8 +132,9 @@ def test_a_locked_results_file_is_refused_first(cli, reviews, tmp_path, monkeypa
     def locked(path, mode="r", **options):
         raise PermissionError(13, "Permission denied")
 
+    (tmp_path / "old.csv").write_text("kept")
     monkeypatch.setattr("pathlib.Path.open", locked)
-    assert "open in Excel" in cli("predict", tmp_path / "absent", reviews, "--out", reviews, "--force")[2]
+    assert "open in Excel" in cli("predict", tmp_path / "absent", reviews, "--out", tmp_path / "old.csv", "--force")[2]
 
 
 def test_a_settings_file_as_notepad_saves_it(cli, reviews, tmp_path):

@@ -378,11 +378,9 @@ def test_a_workbook_keeps_its_types_through_predict(tmp_path, cli):
 
 def test_a_corpus_reads_several_columns_and_tells_what_it_skipped(saved, capsys):
     path = saved([["Warta"], ["pitakon", "wangsulan"], *rows_of(TEXTS, TEXTS[::-1])])
-    with pytest.raises(UserError, match=r"'pitakon', 'wangsulan'.*--text"):
-        Corpus.read(Source(path, header=2))
-    both = Source(path, text=["pitakon", "wangsulan"])
-    assert list(read_texts(both)) == [f"{one}\n{other}" for one, other in zip(TEXTS, TEXTS[::-1])]
-    capsys.readouterr()
+    for both in (Source(path, header=2), Source(path, text=["pitakon", "wangsulan"])):
+        assert list(read_texts(both)) == [f"{one}\n{other}" for one, other in zip(TEXTS, TEXTS[::-1])]
+    assert "'pitakon', 'wangsulan' all hold prose, and were read together" in capsys.readouterr().err
     Corpus.read(Source(path, text="pitakon"))
     told = capsys.readouterr().err
     assert "Rows above the header, which were skipped: 1" in told and "not read: 'wangsulan'" in told

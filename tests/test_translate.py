@@ -97,7 +97,7 @@ def test_mistakes(marian, nllb, bases, reviews, cli, tmp_path):
         (["--model", bases("bert")], "Marian, NLLB or T5"),
         (["--model", "./absent"], "Give --model a folder"),
         (["--model", marian, "--beams", "0"], "at least 1"),
-        (["--model", marian, "--out", reviews, "--force"], "is the file to translate"),
+        (["--model", marian, "--out", reviews, "--force"], "which this run reads"),
     ]:
         status, _, said = cli("translate", reviews, "--out", tmp_path / "out.csv", *options)
         assert status == 2 and message in said and list(tmp_path.iterdir()) == [reviews]

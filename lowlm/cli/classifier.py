@@ -9,14 +9,17 @@ __all__ = ['add_classifier_commands']
 import json
 import sys
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .options import add_command, add_reading, add_training, reading, training
 
-# %% ../../nbs/cli/classifier.ipynb #c1b6ceb8
+# %% ../../nbs/cli/classifier.ipynb #1f2fff15
+_PRESETS = "ngrams, quick, standard, best, or a paper's: gradual-transfer, ulmfit, bert, distilbert, fnet-hybrid"
+
+
 def _train_and_print(labelled: Any, out: Path, **options: Any) -> Any:
+    "Train a classifier into `out`, print its scores, and return it."
     from lowlm.evaluation.summary import summary_text
     from lowlm.recipes.train import train
 
@@ -25,7 +28,7 @@ def _train_and_print(labelled: Any, out: Path, **options: Any) -> Any:
     print(f"\nModel:  {out}\nReport: {out / 'report.html'}")
     return model
 
-
+# %% ../../nbs/cli/classifier.ipynb #567b497f
 def _train(args: Namespace) -> None:
     from lowlm.storage.folders import free_name
 
@@ -35,6 +38,18 @@ def _train(args: Namespace) -> None:
     )
 
 
+def _add_train(commands: Any) -> None:
+    parser = add_command(commands, "train", _train, "Train a classifier, and report how good it is.")
+    add = parser.add_argument
+    add("labelled", metavar="LABELLED", help="a table of texts and labels, or a folder per class")
+    add("--valid", metavar="FILE", help="labelled rows to choose on")
+    add("--test", metavar="FILE", help="labelled rows to score on")
+    add("--corpus", metavar="SOURCE", nargs="+", help="raw text in the same language, to learn from first")
+    add("--recall", metavar="[LABEL=]R", help="the share of a label's cases to find, such as fever=0.9")
+    add_training(parser, "standard", _PRESETS)
+    add_reading(parser)
+
+# %% ../../nbs/cli/classifier.ipynb #359a5113
 def _demo(args: Namespace) -> None:
     from lowlm.storage.folders import free_name, shipped
 
@@ -48,12 +63,26 @@ def _demo(args: Namespace) -> None:
     print(model.predict(texts).to_string(index=False, float_format="{:.2f}".format))
 
 
+def _add_demo(commands: Any) -> None:
+    add_training(add_command(commands, "demo", _demo, "Train on the built-in Javanese sample."), "standard", _PRESETS)
+
+# %% ../../nbs/cli/classifier.ipynb #1912eb93
 def _predict(args: Namespace) -> None:
     from lowlm.recipes.predict import predict_file
 
     predict_file(args.model, args.file, args.out or sys.stdout, force=args.force, **reading(args))
 
 
+def _add_predict(commands: Any) -> None:
+    parser = add_command(commands, "predict", _predict, "Label new texts. Writes CSV to standard output.")
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model folder, or its name on the Hub")
+    add("file", metavar="FILE", help="a table, a .txt with a text on each line, or - for standard input")
+    add("--out", metavar="FILE", help="write .csv, .tsv, .xlsx, .jsonl or .parquet instead")
+    add("--force", action="store_true", help="replace that file")
+    add_reading(parser, labels=False)
+
+# %% ../../nbs/cli/classifier.ipynb #92838c49
 def _evaluate(args: Namespace) -> None:
     from lowlm.evaluation.report import lm_verdict
     from lowlm.evaluation.summary import summary_text
@@ -64,6 +93,15 @@ def _evaluate(args: Namespace) -> None:
     print(json.dumps(metrics, indent=1, ensure_ascii=False) if args.json else words)
 
 
+def _add_evaluate(commands: Any) -> None:
+    summary = "Score a classifier on a labelled file, or a language model on raw text."
+    parser = add_command(commands, "evaluate", _evaluate, summary)
+    parser.add_argument("model", metavar="MODEL", help="a model folder")
+    parser.add_argument("labelled", metavar="FILE", help="a table of texts and labels, or a corpus")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_reading(parser)
+
+# %% ../../nbs/cli/classifier.ipynb #d2aedd51
 def _inspect(args: Namespace) -> None:
     from lowlm.data.labelled.rows import LabelledTexts
 
@@ -76,38 +114,15 @@ def _inspect(args: Namespace) -> None:
         print(f"{count:7,}  {label}, such as {data.texts[rows.argmax()][:70]!r}")
     print("".join(f"\nNote: {note}" for note in data.notes()))
 
-# %% ../../nbs/cli/classifier.ipynb #1f2fff15
+
+def _add_inspect(commands: Any) -> None:
+    parser = add_command(commands, "inspect", _inspect, "Show how a labelled file is read.")
+    parser.add_argument("file", metavar="FILE", help="a table of texts and labels")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_reading(parser)
+
+# %% ../../nbs/cli/classifier.ipynb #e89fb883
 def add_classifier_commands(commands: Any) -> None:
     "Add these commands to argparse's `commands`."
-    command = partial(add_command, commands)
-    presets = "ngrams, quick, standard, best, or a paper's: gradual-transfer, ulmfit, bert, distilbert, fnet-hybrid"
-    train = command("train", _train, "Train a classifier, and report how good it is.")
-    train.add_argument("labelled", metavar="LABELLED", help="a table of texts and labels, or a folder per class")
-    train.add_argument("--valid", metavar="FILE", help="labelled rows to choose on")
-    train.add_argument("--test", metavar="FILE", help="labelled rows to score on")
-    train.add_argument(
-        "--corpus", metavar="SOURCE", nargs="+", help="raw text in the same language, to learn from first"
-    )
-    train.add_argument("--recall", metavar="[LABEL=]R", help="the share of a label's cases to find, such as fever=0.9")
-    add_training(train, "standard", presets)
-    add_reading(train)
-
-    predict = command("predict", _predict, "Label new texts. Writes CSV to standard output.")
-    predict.add_argument("model", metavar="MODEL", help="a model folder, or its name on the Hub")
-    predict.add_argument(
-        "file", metavar="FILE", help="a table, a .txt with a text on each line, or - for standard input"
-    )
-    predict.add_argument("--out", metavar="FILE", help="write .csv, .tsv, .xlsx, .jsonl or .parquet instead")
-    predict.add_argument("--force", action="store_true", help="replace that file")
-    add_reading(predict, labels=False)
-
-    evaluate = command("evaluate", _evaluate, "Score a classifier on a labelled file, or a language model on raw text.")
-    evaluate.add_argument("model", metavar="MODEL", help="a model folder")
-    evaluate.add_argument("labelled", metavar="FILE", help="a table of texts and labels, or a corpus")
-    inspect = command("inspect", _inspect, "Show how a labelled file is read.")
-    inspect.add_argument("file", metavar="FILE", help="a table of texts and labels")
-    for parser in (evaluate, inspect):
-        parser.add_argument("--json", action="store_true", help="print JSON")
-        add_reading(parser)
-
-    add_training(command("demo", _demo, "Train on the built-in Javanese sample."), "standard", presets)
+    for add in (_add_train, _add_predict, _add_evaluate, _add_inspect, _add_demo):
+        add(commands)

@@ -8,27 +8,37 @@ __all__ = ['add_experiment_commands']
 # %% ../../nbs/cli/experiments.ipynb #349565aa
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .options import add_command, add_reading, add_settings, pairs, reading, settings
 from ..storage.messages import UserError
 
-# %% ../../nbs/cli/experiments.ipynb #c7f9b280
+# %% ../../nbs/cli/experiments.ipynb #eda0db2b
 def _print(table: Any, out: Path) -> None:
+    "Print the table of an experiment, its notes, and where it was saved."
     from lowlm.evaluation.plots import readable
 
     print(readable(table).to_string(index=False), *table.attrs["notes"], f"Tables and plot: {out}", sep="\n\n")
 
 
 def _shared(args: Namespace, usual: str) -> dict[str, Any]:
+    "Return the options that `_add_experiment` added. `usual` names the folder if the user did not."
     from lowlm.storage.folders import free_name
 
     options = {"valid": args.valid, "test": args.test, "seeds": args.seeds, "force": args.force}
     return options | {"out": Path(args.out or free_name(usual))} | reading(args)
 
+# %% ../../nbs/cli/experiments.ipynb #4d54cfd1
+def _add_experiment(parser: ArgumentParser, seeds: list[int]) -> None:
+    parser.add_argument("--valid", metavar="FILE", help="labelled rows to choose on")
+    parser.add_argument("--test", metavar="FILE", help="labelled rows to score on (default: a fifth of LABELLED)")
+    parser.add_argument("--seeds", metavar="N", nargs="+", type=int, default=seeds, help=f"default: {str(seeds)[1:-1]}")
+    parser.add_argument("--out", metavar="DIR", help="the folder for the tables and the plot")
+    parser.add_argument("--force", action="store_true", help="replace what lowlm wrote in that folder")
+    add_reading(parser)
 
+# %% ../../nbs/cli/experiments.ipynb #d287d823
 def _compare(args: Namespace) -> None:
     from lowlm.experiments.compare import compare
 
@@ -45,6 +55,30 @@ def _compare(args: Namespace) -> None:
     table = compare(args.labelled, models, grid=grid, save_ensemble=args.save_ensemble, **options, **settings(args))
     _print(table, options["out"])
 
+# %% ../../nbs/cli/experiments.ipynb #2c7b0635
+def _add_compare(commands: Any) -> None:
+    summary = "Compare classifiers on the same splits, or language models on a corpus."
+    parser = add_command(commands, "compare", _compare, summary)
+    add = parser.add_argument
+    several = {"nargs": "+", "action": "extend"}
+    add("labelled", metavar="LABELLED", nargs="?", help="a table of texts and labels")
+    add("--corpus", metavar="SOURCE", nargs="+", help="in place of LABELLED: compare language models on this")
+    add("--presets", "--preset", metavar="NAME", **several, help="default: ngrams quick standard, or adapt")
+    add("--bases", "--base", metavar="NAME_OR_DIR", **several, default=[], help="try each preset on each")
+    add("--grid", metavar="KEY=A,B", action="append", default=[], help="try each of these values of a setting")
+    add("--untouched", metavar="NAME_OR_DIR", nargs="+", help="language models to score without training")
+    add("--folds", metavar="K", type=int, default=1, help="cross-validate, in place of one held-out part")
+    add("--baselines", action=BooleanOptionalAction, default=True, help="include the papers' baselines")
+    add("--save-ensemble", action="store_true", help="also write the ensemble, to DIR/ensemble")
+    add_settings(parser, base=False)
+    _add_experiment(parser, [0])
+
+# %% ../../nbs/cli/experiments.ipynb #437898af
+def _add_one_preset(parser: ArgumentParser) -> None:
+    parser.add_argument("labelled", metavar="LABELLED", help="a table of texts and labels")
+    parser.add_argument("--preset", metavar="NAME", default="quick", help="default: quick")
+    add_settings(parser)
+
 
 def _degrade(args: Namespace) -> None:
     from lowlm.experiments.degrade import degrade
@@ -52,9 +86,16 @@ def _degrade(args: Namespace) -> None:
     options = _shared(args, "degradation")
     _print(degrade(args.labelled, sizes=args.sizes, preset=args.preset, **options, **settings(args)), options["out"])
 
-# %% ../../nbs/cli/experiments.ipynb #eda0db2b
+
+def _add_degrade(commands: Any) -> None:
+    parser = add_command(commands, "degrade", _degrade, "Train on ever fewer labels, to see whether more would help.")
+    _add_one_preset(parser)
+    parser.add_argument("--sizes", metavar="ROWS", nargs="+", type=int, default=[], help="default: halving from all")
+    _add_experiment(parser, [0, 1, 2])
+
+# %% ../../nbs/cli/experiments.ipynb #a65be294
 def _listing(make: Any) -> Any:
-    "A command that writes the table which `make` gives, to `--out` or to standard output."
+    "Return a command that writes the table which `make` gives, to `--out` or to standard output."
 
     def run(args: Namespace) -> None:
         from lowlm.data.labelled.writing import deliver
@@ -65,87 +106,61 @@ def _listing(make: Any) -> Any:
 
     return run
 
+# %% ../../nbs/cli/experiments.ipynb #7db20e26
+def _add_listing(parser: ArgumentParser, *, top: bool) -> None:
+    if top:
+        parser.add_argument("--top", metavar="N", type=int, default=50, help="how many rows (default: 50)")
+    parser.add_argument("--out", metavar="FILE", help="write .csv, .tsv, .xlsx, .jsonl or .parquet")
+    parser.add_argument("--force", action="store_true", help="replace that file")
 
+
+def _add_model_and_texts(parser: ArgumentParser, model_help: str) -> None:
+    parser.add_argument("model", metavar="MODEL", help=model_help)
+    parser.add_argument("file", metavar="FILE", help="a table, a .txt with a text on each line, or -")
+    add_reading(parser, labels=False)
+
+# %% ../../nbs/cli/experiments.ipynb #05b27ae0
 def _mislabelled(args: Namespace) -> Any:
     from lowlm.experiments.review import mislabelled
 
     return mislabelled(args.labelled, top=args.top, preset=args.preset, **reading(args), **settings(args)).round(4)
 
 
+def _add_mislabelled(commands: Any) -> None:
+    summary = "List the rows whose labels are most likely wrong."
+    parser = add_command(commands, "mislabelled", _listing(_mislabelled), summary)
+    _add_one_preset(parser)
+    add_reading(parser)
+    _add_listing(parser, top=True)
+
+# %% ../../nbs/cli/experiments.ipynb #7226938c
 def _worth_labelling(args: Namespace) -> Any:
     from lowlm.experiments.review import worth_labelling
 
     return worth_labelling(args.model, Path(args.file), top=args.top, **reading(args)).round(4)
 
 
+def _add_worth_labelling(commands: Any) -> None:
+    summary = "List the texts whose labels would teach a model most."
+    parser = add_command(commands, "worth-labelling", _listing(_worth_labelling), summary)
+    _add_model_and_texts(parser, "a classifier's folder")
+    _add_listing(parser, top=True)
+
+# %% ../../nbs/cli/experiments.ipynb #1ea3c6b9
 def _embed(args: Namespace) -> Any:
     from lowlm.experiments.embed import embed
 
     table = embed(args.model, Path(args.file), keep_texts=True, **reading(args))
     return table.astype(dict.fromkeys(table.columns[1:], float)).round(5)
 
-# %% ../../nbs/cli/experiments.ipynb #4d54cfd1
-def _add_experiment(parser: ArgumentParser, seeds: list[int]) -> None:
-    parser.add_argument("--valid", metavar="FILE", help="labelled rows to choose on")
-    parser.add_argument("--test", metavar="FILE", help="labelled rows to score on (default: a fifth of LABELLED)")
-    parser.add_argument("--seeds", metavar="N", nargs="+", type=int, default=seeds, help=f"default: {str(seeds)[1:-1]}")
-    parser.add_argument("--out", metavar="DIR", help="the folder for the tables and the plot")
-    parser.add_argument("--force", action="store_true", help="replace what lowlm wrote in that folder")
-    add_reading(parser)
 
+def _add_embed(commands: Any) -> None:
+    parser = add_command(commands, "embed", _listing(_embed), "Write a sentence embedding for each text.")
+    _add_model_and_texts(parser, "any model folder, or a name on huggingface.co")
+    _add_listing(parser, top=False)
 
+# %% ../../nbs/cli/experiments.ipynb #969b396d
 def add_experiment_commands(commands: Any) -> None:
     "Add these commands to argparse's `commands`."
-    command = partial(add_command, commands)
-    compare = command("compare", _compare, "Compare classifiers on the same splits, or language models on a corpus.")
-    add = compare.add_argument
-    add("labelled", metavar="LABELLED", nargs="?", help="a table of texts and labels")
-    add("--corpus", metavar="SOURCE", nargs="+", help="in place of LABELLED: compare language models on this")
-    add(
-        "--presets",
-        "--preset",
-        metavar="NAME",
-        nargs="+",
-        action="extend",
-        help="default: ngrams quick standard, or adapt",
-    )
-    add(
-        "--bases",
-        "--base",
-        metavar="NAME_OR_DIR",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="try each preset on each",
-    )
-    add("--grid", metavar="KEY=A,B", action="append", default=[], help="try each of these values of a setting")
-    add("--untouched", metavar="NAME_OR_DIR", nargs="+", help="language models to score without training")
-    add("--folds", metavar="K", type=int, default=1, help="cross-validate, in place of one held-out part")
-    add("--baselines", action=BooleanOptionalAction, default=True, help="include the papers' baselines")
-    add("--save-ensemble", action="store_true", help="also write the ensemble, to DIR/ensemble")
-    add_settings(compare, base=False)
-    _add_experiment(compare, [0])
-
-    degrade = command("degrade", _degrade, "Train on ever fewer labels, to see whether more would help.")
-    suspects = command("mislabelled", _listing(_mislabelled), "List the rows whose labels are most likely wrong.")
-    for parser in (degrade, suspects):
-        parser.add_argument("labelled", metavar="LABELLED", help="a table of texts and labels")
-        parser.add_argument("--preset", metavar="NAME", default="quick", help="default: quick")
-        add_settings(parser)
-    degrade.add_argument("--sizes", metavar="ROWS", nargs="+", type=int, default=[], help="default: halving from all")
-    _add_experiment(degrade, [0, 1, 2])
-    add_reading(suspects)
-
-    worth = command(
-        "worth-labelling", _listing(_worth_labelling), "List the texts whose labels would teach a model most."
-    )
-    embed = command("embed", _listing(_embed), "Write a sentence embedding for each text.")
-    for parser, model in [(worth, "a classifier's folder"), (embed, "any model folder, or a name on huggingface.co")]:
-        parser.add_argument("model", metavar="MODEL", help=model)
-        parser.add_argument("file", metavar="FILE", help="a table, a .txt with a text on each line, or -")
-        add_reading(parser, labels=False)
-    for parser in (suspects, worth):
-        parser.add_argument("--top", metavar="N", type=int, default=50, help="how many rows (default: 50)")
-    for parser in (suspects, worth, embed):
-        parser.add_argument("--out", metavar="FILE", help="write .csv, .tsv, .xlsx, .jsonl or .parquet")
-        parser.add_argument("--force", action="store_true", help="replace that file")
+    for add in (_add_compare, _add_degrade, _add_mislabelled, _add_worth_labelling, _add_embed):
+        add(commands)

@@ -23,7 +23,7 @@ from ..storage.messages import UserError, is_main_process
 
 # %% ../../nbs/cli/main.ipynb #34b473ee
 def command_line() -> ArgumentParser:
-    "The parser of every command."
+    "Return the parser of every command."
     parser = ArgumentParser("lowlm", description="Text classifiers and language models for low-resource languages.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -34,7 +34,7 @@ def command_line() -> ArgumentParser:
     add_sharing_commands(commands)
     return parser
 
-
+# %% ../../nbs/cli/main.ipynb #589a7fd6
 def main(argv: Sequence[str] | None = None) -> int:
     "Run a command, and return its exit status."
     args = command_line().parse_args(argv)

@@ -14,7 +14,7 @@ from ..storage.messages import UserError, unknown
 
 # %% ../../nbs/cli/options.ipynb #3a75d3ca
 def add_command(commands: Any, name: str, run: Any, summary: str) -> Any:
-    "The parser of a new command among argparse's `commands`, which calls `run` with the arguments."
+    "Return the parser of a new command among argparse's `commands`, which calls `run` with the arguments."
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.set_defaults(run=run)
     return parser
@@ -25,9 +25,9 @@ def add_encoding(parser: Any) -> None:
         "--encoding", metavar="NAME", default="utf-8", help="for text not in Unicode, such as windows-1252"
     )
 
-
+# %% ../../nbs/cli/options.ipynb #5624c226
 def add_reading(parser: ArgumentParser, *, labels: bool = True) -> None:
-    "How to read a table."
+    "Add the options that say how to read a table, which has `labels` or only texts."
     group = parser.add_argument_group("reading the file (found automatically if left out)")
     group.add_argument(
         "--text", metavar="COLUMN", action="append", help="the column of texts; repeat it to read several together"
@@ -51,9 +51,9 @@ def reading(args: Namespace) -> dict[str, Any]:
 
     return {name: getattr(args, name) for name in READING_OPTIONS if name in args}
 
-# %% ../../nbs/cli/options.ipynb #643ea0ea
+# %% ../../nbs/cli/options.ipynb #838ca592
 def add_settings(parser: ArgumentParser, *, base: bool = True) -> None:
-    "Changes to the preset."
+    "Add the options that change a preset."
     if base:
         parser.add_argument("--base", metavar="NAME_OR_DIR", help="the pretrained model (default: the preset's)")
     parser.add_argument("--settings", metavar="FILE", help="your own settings.ini")
@@ -62,16 +62,16 @@ def add_settings(parser: ArgumentParser, *, base: bool = True) -> None:
 
 
 def add_training(parser: ArgumentParser, preset: str, presets: str) -> None:
-    "What to train, and where to put it."
+    "Add the options that say what to train, and where to put it."
     parser.add_argument("--out", metavar="DIR", help="the model folder to write")
     parser.add_argument("--force", action="store_true", help="replace what lowlm wrote in that folder")
     parser.add_argument("--preset", metavar="NAME", default=preset, help=f"{presets} (default: {preset})")
     parser.add_argument("--seed", metavar="N", help="seeds the splits and the training")
     add_settings(parser)
 
-
+# %% ../../nbs/cli/options.ipynb #27da6690
 def pairs(given: list[str], option: str) -> dict[str, str]:
-    "The keys and values of settings, each `given` as KEY=VALUE."
+    "Return the keys and values of settings, each `given` as KEY=VALUE."
     from lowlm.storage.settings import SETTING_KEYS
 
     if wrong := [pair for pair in given if "=" not in pair]:
@@ -82,11 +82,13 @@ def pairs(given: list[str], option: str) -> dict[str, str]:
         raise unknown("setting", stray[0], known)
     return values
 
-
+# %% ../../nbs/cli/options.ipynb #da56b1da
 def settings(args: Namespace) -> dict[str, Any]:
+    "Return the options that `add_settings` added, as keywords."
     named = {name: value for name in ("base", "seed", "minutes", "recall") if (value := getattr(args, name, None))}
     return {"settings": args.settings} | pairs(args.set, "--set") | named
 
 
 def training(args: Namespace) -> dict[str, Any]:
+    "Return the options that `add_training` added, apart from `--out`, as keywords."
     return {"preset": args.preset, "force": args.force} | settings(args)

@@ -26,7 +26,7 @@ def _translate(args: Namespace) -> None:
     rows = translate(args.labelled, out=out, **options, **reading(args))
     print(f"Translated {len(rows):,} rows into {out}. Read some of them before you train on it.")
 
-
+# %% ../../nbs/cli/sharing.ipynb #24f417c6
 def _add_translate(parser: Any) -> None:
     add = parser.add_argument
     add("labelled", metavar="LABELLED", help="a table of texts and labels, or a folder per class")
@@ -40,7 +40,7 @@ def _add_translate(parser: Any) -> None:
     add("--device", default="auto", help="auto, cpu, cuda or mps")
     add_reading(parser)
 
-# %% ../../nbs/cli/sharing.ipynb #24f417c6
+# %% ../../nbs/cli/sharing.ipynb #46de1505
 def _export(args: Namespace) -> None:
     from lowlm.evaluation.summary import summary_text
     from lowlm.recipes.export import export
@@ -53,7 +53,7 @@ def _export(args: Namespace) -> None:
     model = export(args.model, out=out, **options)
     print(summary_text(model.metrics), f"\nModel: {out} ({folder_size(out) / 1e6:,.1f} MB)", sep="\n")
 
-
+# %% ../../nbs/cli/sharing.ipynb #aeea8fa1
 def _add_export(parser: Any) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a classifier's folder, or its name on the Hub")
@@ -66,7 +66,7 @@ def _add_export(parser: Any) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds the choice of text and the training")
     add_encoding(parser)
 
-# %% ../../nbs/cli/sharing.ipynb #46de1505
+# %% ../../nbs/cli/sharing.ipynb #b992975f
 def _push(args: Namespace) -> None:
     from lowlm.recipes.push import pack, push
 
@@ -79,7 +79,7 @@ def _push(args: Namespace) -> None:
         url = push(args.what, args.name, public=args.public, force=args.force, **about)
         print(f"{url} ({'public' if args.public else 'private'})")
 
-
+# %% ../../nbs/cli/sharing.ipynb #e797a873
 def _add_push(parser: Any) -> None:
     add = parser.add_argument
     add("what", metavar="PATH", help="a model folder, a corpus folder, or a file from `lowlm translate`")
@@ -90,7 +90,7 @@ def _add_push(parser: Any) -> None:
     add("--force", action="store_true", help="replace the files of a repository that has some")
     add("--dry-run", action="store_true", help="show the files and the card, and send nothing")
 
-
+# %% ../../nbs/cli/sharing.ipynb #8682942b
 def add_sharing_commands(commands: Any) -> None:
     "Add these commands to argparse's `commands`."
     for name, run, add, summary in [

@@ -21,7 +21,7 @@ from ..data.corpus.corpus import Corpus, as_sources
 from ..data.corpus.sources import Split
 from ..data.labelled.roles import for_scoring
 from ..data.labelled.rows import LabelledTexts
-from ..data.text import passages, tidy
+from ..data.text import Flags, passages, tidy
 from ..evaluation.assess import assess, remembers
 from ..evaluation.cards import has_base, model_card
 from ..predictors.decisions import decide
@@ -34,20 +34,28 @@ from ..storage.folders import PathLike, new_folder
 from ..storage.messages import UserError, say
 
 # %% ../../nbs/recipes/export.ipynb #6e0cb75d
-def sample_passages(corpus: Corpus, splits: Sequence[Split], count: int, seed: int = 0) -> list[str]:
-    "Up to `count` distinct passages of `corpus` in random order, drawn evenly from its sources."
-    rng, found = np.random.default_rng(seed), dict[str, dict[str, None]]()
-    sizes = {source["name"]: source["kept"]["characters"] for source in corpus.ledger["sources"]}
-    for document in (document for split in splits for document in corpus.documents(split)):
-        if "train" not in splits or rng.random() * sizes[document["source"]] < 400 * count:  # memory stays flat
-            cut = passages(document["text"], int(rng.choice([100, 100, 100, 300])))
-            found.setdefault(document["source"], {}).update(dict.fromkeys(filter(None, map(tidy, cut))))
-    shuffled = [rng.permutation(np.array(list(texts), object)) for texts in found.values()]
-    return list(dict.fromkeys(text for turn in zip_longest(*shuffled) for text in turn if text))[:count]
+_PASSAGE_SIZES = [100, 100, 100, 300]  # characters: mostly a sentence, and now and then a paragraph
+_CHARACTERS_PER_PASSAGE = 400  # to draw from a large source: enough to fill its share, and no more to hold in memory
 
-# %% ../../nbs/recipes/export.ipynb #84099e45
+
+def sample_passages(corpus: Corpus, splits: Sequence[Split], count: int, seed: int = 0) -> list[str]:
+    "Return up to `count` distinct passages of `corpus` in random order, drawn evenly from its sources."
+    rng = np.random.default_rng(seed)
+    sizes = {source["name"]: source["kept"]["characters"] for source in corpus.ledger["sources"]}
+    by_source: dict[str, dict[str, None]] = {}  # as ordered sets
+    for document in (document for split in splits for document in corpus.documents(split)):
+        source = document["source"]
+        if "train" in splits and rng.random() * sizes[source] >= _CHARACTERS_PER_PASSAGE * count:
+            continue
+        pieces = map(tidy, passages(document["text"], int(rng.choice(_PASSAGE_SIZES))))
+        by_source.setdefault(source, {}).update(dict.fromkeys(filter(None, pieces)))
+    shuffled = [rng.permutation(np.array(list(texts), object)) for texts in by_source.values()]
+    in_turns = (text for turn in zip_longest(*shuffled) for text in turn if text)
+    return list(dict.fromkeys(in_turns))[:count]
+
+# %% ../../nbs/recipes/export.ipynb #56fbd163
 def _converted(predictor: Predictor, cut: Callable[[Any], Any], sample: Sequence[str]) -> Predictor:
-    "`predictor` with a graph in place of its network."
+    "Return `predictor` with an ONNX graph in place of its network. `cut` cuts a tokenizer to the language."
     from lowlm.deploy.conversion import narrowed, to_graph
     from lowlm.models.encoder import Encoder
 
@@ -61,63 +69,89 @@ def _converted(predictor: Predictor, cut: Callable[[Any], Any], sample: Sequence
     return predictor
 
 
+_STUDENT_TOKENS = 200_000  # that a student reads: a few minutes on a CPU
+_FEWEST_PASSAGES = 50
+_RANGE_PASSAGES = 64  # enough to find how large each layer's inputs get
+_VOCABULARY_CHARACTERS = 10_000_000  # more text would add only rare tokens
+
+# %% ../../nbs/recipes/export.ipynb #ed914e48
 def _parts(full: Model, corpus: Corpus, student: bool, tokens: int, seed: int) -> list[Part]:
-    "The parts of the export. The n-gram baseline stays, so that any later score can stand beside it."
+    "Return the parts of the export of `full`."
     from lowlm.vocab.resize import language_tokenizer
 
     texts = sample_passages(corpus, ["train"], max(200, tokens // 10), seed)
-    if len(texts) < 50:
+    if len(texts) < _FEWEST_PASSAGES:
         raise UserError(f"The raw text has only {len(texts)} passages. Give --corpus at least 50, and better 10,000.")
-    step = 1 + corpus.ledger["splits"]["train"]["characters"] // 10_000_000  # more text would add only rare tokens
+    step = 1 + corpus.ledger["splits"]["train"]["characters"] // _VOCABULARY_CHARACTERS
     cut = cache(lambda old: language_tokenizer(old, islice(corpus.texts("train"), 0, None, step), full.seen))
     kept = [part for part in full.parts if part.weight or part.name == "ngrams"]
     if not student:
         say("Converting to ONNX...")
-        return [replace(part, predictor=_converted(part.predictor, cut, texts[:64])) for part in kept]
+        return [replace(part, predictor=_converted(part.predictor, cut, texts[:_RANGE_PASSAGES])) for part in kept]
     from lowlm.deploy.student import distil
 
     baseline = [replace(part, weight=0) for part in kept if part.name == "ngrams"]
     return [Part("student", 1, distil(full, texts, cut, tokens=tokens, seed=seed), full.thresholds), *baseline]
 
-# %% ../../nbs/recipes/export.ipynb #56fbd163
-def _answers(model: Model, texts: Sequence[str]) -> Any:
+# %% ../../nbs/recipes/export.ipynb #3ef37684
+_FULL = "Full model"
+_COMPARED_PASSAGES = 200
+
+
+def _answers(model: Model, texts: Sequence[str]) -> Flags:
     return decide(model.probabilities(texts), model.thresholds, model.multi_label)
 
 
+def _test_scores(model: Model, full: Model, test: LabelledTexts) -> tuple[dict[str, Any], Flags]:
+    "Return the scores of `model` beside those of the `full` one, and the rows on which the two agree."
+    assessment = replace(assess(model, test), unseen=remembers(full))  # whose fingerprints picked the rows
+    unknown_labels = len(test.labels) - len(full.labels)
+    assessment.chosen[_FULL] = np.pad(_answers(full, test.texts), ((0, 0), (0, unknown_labels)))
+    metrics = assessment.metrics() | {"method": f"The scores come from {test.name}, which the export did not use."}
+    return metrics, np.asarray((assessment.chosen["model"] == assessment.chosen[_FULL]).all(1))
+
+# %% ../../nbs/recipes/export.ipynb #492b5d65
 def _metrics(model: Model, full: Model, corpus: Corpus, test: LabelledTexts | None, notes: list[str]) -> dict[str, Any]:
-    "The export's own scores on `test`, and its agreement with the `full` model there or on held-out raw text."
-    metrics: dict[str, Any] = {}
+    "Return the export's own scores on `test`, and its agreement with the `full` model there or on held-out raw text."
     if test:
-        assessment = replace(assess(model, test), unseen=remembers(full))  # its fingerprints picked the rows
-        theirs = _answers(full, test.texts)
-        assessment.chosen["Full model"] = np.pad(theirs, ((0, 0), (0, len(test.labels) - len(full.labels))))
-        metrics = assessment.metrics() | {"method": f"The scores come from {test.name}, which the export did not use."}
-        same, what = (assessment.chosen["model"] == assessment.chosen["Full model"]).all(1), "scored rows"
+        metrics, agrees = _test_scores(model, full, test)
+        compared = "scored rows"
     else:
-        texts = sample_passages(corpus, ["valid", "test"], 200)
-        same, what = (_answers(model, texts) == _answers(full, texts)).all(1), "held-out passages of the raw text"
-    if len(same):
-        metrics["agreement"] = float(same.mean())
-        notes = [f"It gives the full model's answer for {same.mean():.1%} of {len(same):,} {what}.", *notes]
+        texts = sample_passages(corpus, ["valid", "test"], _COMPARED_PASSAGES)
+        metrics = {}
+        agrees = np.asarray((_answers(model, texts) == _answers(full, texts)).all(1))
+        compared = "held-out passages of the raw text"
+    if len(agrees):
+        metrics["agreement"] = float(agrees.mean())
+        notes = [f"It gives the full model's answer for {agrees.mean():.1%} of {len(agrees):,} {compared}.", *notes]
     if full.record.get("settings", {}).get("recall"):
         notes.append("The thresholds were set for the full model. Check that this one still reaches the recall.")
-    metrics["titles"] = part_titles(part.name for part in model.parts)
-    return metrics | {"weights": {part.name: part.weight for part in model.parts}, "notes": notes}
+    weights = {part.name: part.weight for part in model.parts}
+    return metrics | {"titles": part_titles(weights), "weights": weights, "notes": notes}
 
-
-def _documented(
-    model: Model, full: Model, corpus: Corpus, test: LabelledTexts | None, metrics: dict[str, Any]
-) -> Model:
+# %% ../../nbs/recipes/export.ipynb #c8591443
+def _with_card(model: Model, full: Model, corpus: Corpus, test: LabelledTexts | None, metrics: dict[str, Any]) -> Model:
+    "Return the export `model` with its record, its scores and its card."
     data = {role: file for role, file in full.record["data"].items() if role != "test"}
+    if test:
+        data["test"] = test.summary()
     form = "student" if model.parts[0].name == "student" else "onnx"
     about = {"form": form, "had_base": has_base(full), "corpus": corpus.ledger}
-    model = replace(
-        model, record=full.record | {"data": data | ({"test": test.summary()} if test else {}), "export": about}
-    )
+    model = replace(model, record=full.record | {"data": data, "export": about})
     scores = json.dumps(metrics, indent=1, ensure_ascii=False)
     return replace(model, pages={"metrics.json": scores, "README.md": model_card(model, metrics)})
 
-# %% ../../nbs/recipes/export.ipynb #ed914e48
+# %% ../../nbs/recipes/export.ipynb #9abd7c59
+def _exportable(model: Model | PathLike) -> Model:
+    "Return `model`, loaded, if it is one that can be exported."
+    full = model if isinstance(model, Model) else load(model)
+    if "export" in full.record:
+        raise UserError("This model is already an export. Give the folder that `lowlm train` wrote.")
+    if "data" not in full.record:
+        raise UserError("This model has no record of its training. Save it with `save_pretrained`, and export that.")
+    return full
+
+# %% ../../nbs/recipes/export.ipynb #c04347bf
 def export(
     model: Model | PathLike,
     *,
@@ -130,7 +164,7 @@ def export(
     encoding: str = "utf-8",
     force: bool = False,
 ) -> Model:
-    """A copy of `model` that runs without torch, saved in `out` if that is given.
+    """Return a copy of `model` that runs without torch, saved in `out` if that is given.
 
     `corpus` is raw text in the model's language: a source that `Corpus.read` takes, or a list of them. The copy has
     int8 weights and only that language's tokens. A `student` is also far smaller and faster, and learns from `tokens`
@@ -143,19 +177,13 @@ def export(
     sources = as_sources(corpus)
     inputs = [path for path in (model, test, *sources) if isinstance(path, str | os.PathLike)]
     with nullcontext() if out is None else new_folder(out, force=force, inputs=inputs) as draft:
-        full = model if isinstance(model, Model) else load(model)
-        if "export" in full.record:
-            raise UserError("This model is already an export. Give the folder that `lowlm train` wrote.")
-        if "data" not in full.record:
-            raise UserError(
-                "This model has no record of its training. Save it with `save_pretrained`, and export that."
-            )
+        full = _exportable(model)
         notes = list(full.record["data"]["train"]["notes"])
         given = None if test is None else LabelledTexts.read(test, like=full.layout, encoding=encoding)
         rows = given and for_scoring(given, full.labels, full.multi_label, full.seen, notes)
         raw = Corpus.read(*sources, exclude=given.texts if given else (), seed=seed, encoding=encoding)
-        small = replace(full, parts=_parts(full, raw, student, tokens or 200_000, seed), seen=full.seen[:0])
-        small = _documented(small, full, raw, rows, _metrics(small, full, raw, rows, notes))
+        small = replace(full, parts=_parts(full, raw, student, tokens or _STUDENT_TOKENS, seed), seen=full.seen[:0])
+        small = _with_card(small, full, raw, rows, _metrics(small, full, raw, rows, notes))
         if draft:
             small.write(draft)
     return small

@@ -14,7 +14,6 @@ from typing import IO, Any
 from ..data.labelled.columns import SAMPLE_ROWS, Names, as_names, find_text_columns, row_text
 from ..data.labelled.delimited import Row
 from ..data.labelled.inputs import report_notes
-from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.tables import Table, open_table
 from ..data.labelled.writing import deliver
 from ..predictors.model import Model, load, make_room
@@ -22,20 +21,29 @@ from ..storage.folders import PathLike
 from ..storage.messages import progress
 
 # %% ../../nbs/recipes/predict.ipynb #ac9c89e9
+_BLOCK_ROWS = 8192
+_DECIMALS = 6  # of a probability: more would only show rounding
+
+
+def _rounded(numbers: Any) -> list[float | None]:
+    "Return `numbers` as cells, with an empty one for NaN."
+    return [None if math.isnan(number) else number for number in numbers.round(_DECIMALS).tolist()]
+
+
 def _answered(model: Model, table: Table, rows: Iterator[Row], columns: list[int]) -> Iterator[list[list[Any]]]:
-    "Blocks of `rows`, each with the model's answers after its cells."
+    "Yield blocks of `rows`, each row with the model's answers after its cells."
     with progress(None, "Predicting", unit="row") as bar:
-        while block := [cells for _, cells in islice(rows, 8192)]:
-            names, *numbers = model.answers([row_text(cells, columns) for cells in block]).values()
-            numbers = [[None if math.isnan(x) else x for x in each.round(6).tolist()] for each in numbers]
-            yield [[*cells, *answers] for cells, *answers in zip(block, names, *numbers)]
+        while block := [cells for _, cells in islice(rows, _BLOCK_ROWS)]:
+            labels, *numbers = model.answers([row_text(cells, columns) for cells in block]).values()
+            yield [[*cells, *answers] for cells, *answers in zip(block, labels, *map(_rounded, numbers))]
             bar.update(len(block))
     report_notes(table)
 
-
+# %% ../../nbs/recipes/predict.ipynb #4a645bf4
 def _predictions(
     model: Model, source: Any, text: Names, reading: dict[str, Any]
 ) -> tuple[list[str], Iterator[list[list[Any]]]]:
+    "Return the names of the output's columns, and its rows in blocks."
     table = open_table(source, expect=as_names(text) + model.layout.text_columns, **reading)
     top = list(islice(table.rows, SAMPLE_ROWS))
     columns = find_text_columns(table, top, text, usual=model.layout.text)

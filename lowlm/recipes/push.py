@@ -44,8 +44,9 @@ class Parcel:
         sizes = {name: len(f) if isinstance(f, bytes) else f.stat().st_size for name, f in self.contents().items()}
         return "\n".join(f"{size:15,}  {name}" for name, size in sorted(sizes.items()))
 
-
+# %% ../../nbs/recipes/push.ipynb #dec84aee
 def _model(folder: Path) -> Parcel:
+    "Return the parcel of a model folder, without the two files that could give its texts away."
     names = {"lowlm.json", "metrics.json", *read_manifest(folder)["files"]} - {"seen.safetensors", "report.html"}
     check_weights(folder)
     card = folder / "README.md"
@@ -57,8 +58,9 @@ def _corpus(corpus: Corpus) -> Parcel:
     names = ["corpus.json", *(f"{split}.jsonl" for split in SPLITS)]
     return Parcel("dataset", {name: corpus.folder / name for name in names}, corpus_card(corpus.ledger))
 
-
+# %% ../../nbs/recipes/push.ipynb #6f4ce562
 def _translated(source: Any, licence: str | None) -> Parcel:
+    "Return the parcel of what `lowlm translate` wrote."
     data = LabelledTexts.read(source)
     if not data.translations():
         raise UserError(
@@ -74,9 +76,9 @@ def _translated(source: Any, licence: str | None) -> Parcel:
     card = translated_card(rows, licence or "unknown")
     return Parcel("dataset", {"train.jsonl": lines.encode()}, card)
 
-# %% ../../nbs/recipes/push.ipynb #749e7de4
+# %% ../../nbs/recipes/push.ipynb #34400a1c
 def _with_metadata(card: str, licence: str | None, languages: Sequence[str]) -> str:
-    "`card`, with what only its author can say."
+    "Return `card`, with what only its author can say."
     import yaml
 
     if wrong := [code for code in languages if not re.fullmatch(r"[a-z]{2,3}", code)]:
@@ -92,9 +94,9 @@ def _with_metadata(card: str, licence: str | None, languages: Sequence[str]) -> 
         metadata |= {"license": hub_licence(licence), "license_name": hub_licence(licence) == "other" and name}
     return f"{front_matter(metadata)}\n\n{card[header.end() if header else 0 :].lstrip()}"
 
-
+# %% ../../nbs/recipes/push.ipynb #c14c7451
 def pack(what: Any, *, licence: str | None = None, language: str | Sequence[str] = ()) -> Parcel:
-    "The files and the card that `push` sends for `what`."
+    "Return the files and the card that `push` sends for `what`."
     folder = Path(what).expanduser() if isinstance(what, str | os.PathLike) else None
     if hasattr(what, "save_pretrained") or isinstance(what, Model):
         raise UserError("Save the model first, and push its folder.")
@@ -107,9 +109,11 @@ def pack(what: Any, *, licence: str | None = None, language: str | Sequence[str]
 
 # %% ../../nbs/recipes/push.ipynb #8a01a319
 def _send(parcel: Parcel, name: str, public: bool, force: bool) -> str:
+    "Commit `parcel` to the repository `name`, and return its address."
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-    api, kind = HfApi(library_name="lowlm", library_version=__version__), parcel.repo_type
+    api = HfApi(library_name="lowlm", library_version=__version__)
+    kind = parcel.repo_type
     url = api.create_repo(name, repo_type=kind, private=not public, exist_ok=True)
     found: Any = api.repo_info(url.repo_id, repo_type=kind)
     if not public and not found.private:
@@ -126,7 +130,7 @@ def _send(parcel: Parcel, name: str, public: bool, force: bool) -> str:
     api.create_commit(url.repo_id, changes, repo_type=kind, commit_message="Upload with lowlm", parent_commit=found.sha)
     return str(url)
 
-
+# %% ../../nbs/recipes/push.ipynb #aadadd24
 def push(
     what: Any,
     name: str,

@@ -7,7 +7,7 @@ __all__ = ['split_sentences', 'translate']
 
 # %% ../../nbs/recipes/translate.ipynb #8d700b2e
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from hashlib import sha256
 from pathlib import Path
@@ -31,35 +31,36 @@ if TYPE_CHECKING:
 
     from lowlm.models.translator import Translator
 
-# %% ../../nbs/recipes/translate.ipynb #a982087c
+# %% ../../nbs/recipes/translate.ipynb #836de8ba
+_LONGEST_SENTENCE = 400  # characters
 _SHORT_FORM = regex.compile(r"\b(?:\p{L}|Mrs?|Ms|Dr|Prof|St|vs)\.\s*$")  # as in "Dr. Sri" and "e.g. this"
 _WORDLESS = regex.compile(r"\P{L}*|\w+://\S+")
 
 
 def split_sentences(text: str) -> list[str]:
-    "The sentences of `text`. One with no end in sight is cut between words."
+    "Return the sentences of `text`. One with no end in sight is cut between words."
     whole: list[str] = []
     for piece in sentences(text):
         if whole and _SHORT_FORM.search(whole[-1][-12:]):
             whole[-1] += piece
         else:
             whole.append(piece)
-    return [part.strip() for sentence in whole for part in passages(sentence, 400)]
+    return [part.strip() for sentence in whole for part in passages(sentence, _LONGEST_SENTENCE)]
 
-# %% ../../nbs/recipes/translate.ipynb #10c21a43
+# %% ../../nbs/recipes/translate.ipynb #2039c06e
 def _fitting(translator: "Translator", sentence: str) -> Iterator[str]:
-    "`sentence`, in shorter parts if the model has no room for it and its translation."
+    "Yield `sentence`, in shorter parts if the model has no room for it and its translation."
     if len(sentence) < 8 or len(translator.tokenize([sentence])[0]) <= translator.max_length // 2:
         yield sentence
     else:
         for part in filter(str.strip, passages(sentence, len(sentence) // 2)):
             yield from _fitting(translator, part.strip())
 
-
+# %% ../../nbs/recipes/translate.ipynb #72628af2
 def _translations(
     translator: "Translator", ids: list[list[int]], beams: int, batch_size: int, kept: Path | None
 ) -> Iterator[str]:
-    "A translation for each of `ids`, from the batches in the folder `kept` as far as they go."
+    "Yield a translation for each of `ids`, from the batches in the folder `kept` as far as they go."
     for start in progress(range(0, len(ids), batch_size), "Translating", unit="batch"):
         file = kept and kept / f"{start}.safetensors"
         if file and file.exists():
@@ -71,30 +72,50 @@ def _translations(
                     draft.write_bytes(save({"ids": made}))
         yield from translator.decode(made)
 
-# %% ../../nbs/recipes/translate.ipynb #3d37ebae
+# %% ../../nbs/recipes/translate.ipynb #aff21b86
+_MOST_UNKNOWN = 0.1  # of the tokens: a model that knows the language has hardly any
+
+
+def _token_ids(translator: "Translator", name: str, sentences: list[str]) -> list[list[int]]:
+    "Return the ids of `sentences`, unless the model called `name` cannot read them."
+    ids = translator.tokenize(sentences) if sentences else []
+    unknown = sum(row.count(translator.tokenizer.unk_token_id) for row in ids) / max(1, sum(map(len, ids)))
+    if unknown > _MOST_UNKNOWN:
+        raise UserError(f"{name} cannot read {unknown:.0%} of the text. Give --model one that knows its language.")
+    return ids
+
+# %% ../../nbs/recipes/translate.ipynb #53794389
 def _translate(
     translator: "Translator",
+    model: PathLike,
     texts: Sequence[str],
-    key: list[Any],
-    out: Path | None,
-    force: bool,
-    stack: ExitStack,
     beams: int,
     batch_size: int,
+    checkpoints: Callable[[str], Path | None],
 ) -> list[str]:
-    parts = [[part for whole in split_sentences(text) for part in _fitting(translator, whole)] for text in texts]
-    distinct = {part for text in parts for part in text if not _WORDLESS.fullmatch(part)}
-    ordered = sorted(distinct, key=lambda part: (-len(part), part))  # alike in length, and the hardest batch first
-    ids = translator.tokenize(ordered) if ordered else []
-    if (lost := sum(row.count(translator.tokenizer.unk_token_id) for row in ids) / max(1, sum(map(len, ids)))) > 0.1:
-        raise UserError(f"{key[0]} cannot read {lost:.0%} of the text. Give --model one that knows its language.")
-    work = json.dumps([*key, translator.direction.target, beams, batch_size, ids]).encode()
-    kept = stack.enter_context(checkpoint_folder(out, sha256(work).hexdigest(), force=force))
+    "Return `texts` translated. `checkpoints` gives the folder for the finished batches of the work with a key."
+    pieces = [[piece for whole in split_sentences(text) for piece in _fitting(translator, whole)] for text in texts]
+    distinct = {piece for text in pieces for piece in text if not _WORDLESS.fullmatch(piece)}
+    ordered = sorted(distinct, key=lambda piece: (-len(piece), piece))
+    name = lineage(model)[0]["name"]
+    ids = _token_ids(translator, name, ordered)
+    file_sizes = sorted(file.stat().st_size for file in fetch_base(model).iterdir() if file.is_file())
+    work = json.dumps([name, file_sizes, translator.direction.target, beams, batch_size, ids])
+    kept = checkpoints(sha256(work.encode()).hexdigest())
     translated = dict(zip(ordered, _translations(translator, ids, beams, batch_size, kept), strict=True))
-    return [tidy(" ".join(translated.get(part, part) for part in text)) for text in parts]
+    return [tidy(" ".join(translated.get(piece, piece) for piece in text)) for text in pieces]
+
+# %% ../../nbs/recipes/translate.ipynb #c0cf52bf
+def _as_table(data: LabelledTexts, texts: list[str], mark: list[str]) -> "pd.DataFrame":
+    "Return the translated `texts` of `data`, with its labels, its originals and the cells of the `mark`."
+    import pandas as pd
+
+    labels = {name: cells + [""] * len(data.unlabelled) for name, cells in data.label_table().items()}
+    return pd.DataFrame({"text": texts} | labels | {ORIGINAL: data.texts + data.unlabelled} | dict(zip(MARK, mark)))
 
 
 def _remarks(texts: list[str], originals: list[str], licence: str) -> Iterator[str]:
+    "Yield what a user should check in the translated `texts`."
     if empty := texts.count(""):
         yield f"Rows whose translation is empty, which training will leave out: {empty:,}."
     if same := sum(text == original for text, original in zip(texts, originals)):
@@ -102,7 +123,7 @@ def _remarks(texts: list[str], originals: list[str], licence: str) -> Iterator[s
     if flag := licence_flag(licence):
         yield f"Check the translator's licence before you share the result. It is flagged as: {flag}."
 
-
+# %% ../../nbs/recipes/translate.ipynb #c814d631
 def translate(
     labelled: Any,
     *,
@@ -122,11 +143,10 @@ def translate(
     label come last. It is also written to the file `out`, if given, and then a stopped run resumes. `to` and `source`
     are languages as the model names them. `reading` goes to `LabelledTexts.read`.
     """
-    import pandas as pd
-
     if min(beams, batch_size) < 1:
         raise UserError(f"--beams and --batch-size must be at least 1, not {beams} and {batch_size}.")
-    data, path = LabelledTexts.read(labelled, **reading), None if out is None else Path(out).expanduser().resolve()
+    data = LabelledTexts.read(labelled, **reading)
+    path = None if out is None else Path(out).expanduser().resolve()
     write = path and writer_for(path)
     # The checkpoints outlive the draft, so that a full disk at the last step loses nothing.
     with ExitStack() as checkpoints, ExitStack() as output:
@@ -136,13 +156,15 @@ def translate(
         say(f"Read {data.describe()}")
         for remark in data.remarks:
             say(f"Note: {remark}")
-        translator, about = Translator.load(model, source=source, to=to, device=device), lineage(model)[0]
-        sizes = sorted(file.stat().st_size for file in fetch_base(model).iterdir() if file.is_file())
+        translator = Translator.load(model, source=source, to=to, device=device)
+        about = lineage(model)[0]
         originals = data.texts + data.unlabelled
-        texts = _translate(translator, originals, [about["name"], sizes], path, force, checkpoints, beams, batch_size)
-        labels = {name: cells + [""] * len(data.unlabelled) for name, cells in data.label_table().items()}
-        mark = dict(zip(MARK, [about["name"], translator.direction.target, about["licence"]]))
-        result = pd.DataFrame({"text": texts} | labels | {ORIGINAL: originals} | mark)
+
+        def kept_batches(key: str) -> Path | None:
+            return checkpoints.enter_context(checkpoint_folder(path, key, force=force))
+
+        texts = _translate(translator, model, originals, beams, batch_size, kept_batches)
+        result = _as_table(data, texts, [about["name"], translator.direction.target, about["licence"]])
         if write and draft:
             write(draft, list(result.columns), [result.to_numpy().tolist()])
     for remark in _remarks(texts, originals, about["licence"]):
