@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COMPRESSED', 'ARCHIVES', 'Split', 'SPLITS', 'Layout', 'SMALL_FILE', 'MAX_EXPANSION', 'ALWAYS_ALLOWED', 'Source',
-           'Document', 'text_documents', 'Reading', 'plain_name', 'naming_damage', 'read_chunks', 'members']
+           'is_table', 'Document', 'text_documents', 'Reading', 'plain_name', 'naming_damage', 'read_chunks', 'members']
 
 # %% ../../../nbs/data/corpus/sources.ipynb #536d2b77
 import lzma
@@ -62,6 +62,11 @@ class Source:
     header: int | str | None = None  # the number of a table's header row, or "none"
     encoding: str | None = None
     documents: Layout = "auto"  # what one document is in a text file
+
+
+def is_table(data: Any) -> bool:
+    "Return whether `data` is a DataFrame or a Dataset, without importing either."
+    return hasattr(data, "itertuples") or hasattr(data, "features")
 
 
 class Document(NamedTuple):
@@ -139,7 +144,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[Document]:
         data = self.source.data
-        if hasattr(data, "itertuples") or hasattr(data, "features"):
+        if is_table(data):
             self.formats.add("table")
             yield from self._table(open_table(data), self.source.name or "the table")
         elif not isinstance(data, str | os.PathLike):
