@@ -41,9 +41,9 @@ from .batches import Batches, ChunkedTexts
 from .learner import TextLearner, base_folder, lineage_of
 from .objective import Objective
 
-# %% ../../nbs/training/classifier.ipynb #ec2e1332
+# %% ../../nbs/training/classifier.ipynb #a8339f87
 class Classify(Objective):
-    "Ids of shape [texts, chunks, length] to logits of shape [texts, labels]."
+    "A network that turns ids of shape [texts, chunks, length] into logits of shape [texts, labels]."
 
     def __init__(self, backbone: Backbone, used: torch.Tensor, loss: nn.Module) -> None:
         super().__init__(backbone, used)
@@ -53,42 +53,53 @@ class Classify(Objective):
         logits: torch.Tensor = self.backbone(ids).logits
         return logits.float()
 
-    def forward(self, ids: torch.Tensor) -> torch.Tensor:
-        real = ids[..., 0] != PAD  # [texts, chunks]
-        pieces = (ids[:, 0] if ids.shape[1] == 1 else ids[real]).split(max(1, self.max_tokens // ids.shape[-1]))
-        # One text can outgrow memory by itself. Its pieces are then computed again during the backward pass.
-        recompute = len(pieces) > 1 and self.training
-        logits = torch.cat(
-            [
-                checkpoint(self._logits, piece, use_reentrant=False) if recompute else self._logits(piece)
-                for piece in pieces
-            ]
-        )
-        if ids.shape[1] == 1:
-            return logits
-        spread = logits.new_zeros(*real.shape, logits.shape[1]).masked_scatter(real[..., None], logits)
-        return spread.sum(1) / real.sum(1, keepdim=True)
+    def _chunk_logits(self, chunks: torch.Tensor) -> torch.Tensor:
+        "Return the logits of `chunks`, of shape [chunks, length], reading at most `max_tokens` at a time."
+        pieces = chunks.split(max(1, self.max_tokens // chunks.shape[-1]))
+        if len(pieces) > 1 and self.training:
+            # One text can outgrow memory by itself. Its pieces are then computed again during the backward pass.
+            return torch.cat([checkpoint(self._logits, piece, use_reentrant=False) for piece in pieces])
+        return torch.cat([self._logits(piece) for piece in pieces])
 
-# %% ../../nbs/training/classifier.ipynb #a8339f87
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:
+        if ids.shape[1] == 1:
+            return self._chunk_logits(ids[:, 0])
+        real = ids[..., 0] != PAD  # [texts, chunks]
+        logits = self._chunk_logits(ids[real])  # [real chunks, labels]
+        zeros = logits.new_zeros(*real.shape, logits.shape[1])
+        by_text = zeros.masked_scatter(real[..., None], logits)  # [texts, chunks, labels]
+        return by_text.sum(1) / real.sum(1, keepdim=True)
+
+# %% ../../nbs/training/classifier.ipynb #eb48ebea
+_WEIGHT_RANGE = (0.1, 10)  # beyond it, a handful of rows would steer the training
+
+
+def _label_weights(targets: Flags, multi_label: bool, known: Flags | None) -> torch.Tensor:
+    "Return a weight for each label, which is larger the rarer the label is."
+    rows = len(targets) if known is None else torch.from_numpy(known).sum(0).clamp(min=1)
+    share = (torch.from_numpy(targets).float().sum(0) / rows).clamp(1e-6, 1 - 1e-6)
+    weights: torch.Tensor = ((1 - share) / share).sqrt() if multi_label else 1 / (share * len(share))
+    return weights.clamp(*_WEIGHT_RANGE)
+
+# %% ../../nbs/training/classifier.ipynb #977c57f3
 class BalancedLoss(nn.Module):
     "Cross-entropy, weighted by how rare each label is among the training `targets` that are `known`."
 
     def __init__(self, targets: Flags, multi_label: bool, known: Flags | None = None) -> None:
         super().__init__()
-        rows = len(targets) if known is None else torch.from_numpy(known).sum(0).clamp(min=1)
-        share = (torch.from_numpy(targets).float().sum(0) / rows).clamp(1e-6, 1 - 1e-6)
-        weights = ((1 - share) / share).sqrt() if multi_label else 1 / (share * len(share))
-        self.weights, self.multi_label, self.reduction = weights.clamp(0.1, 10), multi_label, "mean"
+        self.weights = _label_weights(targets, multi_label, known)
+        self.multi_label = multi_label
+        self.reduction = "mean"  # fastai changes this to get the loss of each row
 
     def forward(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         self.weights = self.weights.to(logits.device)
         if self.multi_label:
             filled = targets.nan_to_num()
             cells = F.binary_cross_entropy_with_logits(logits, filled, pos_weight=self.weights, reduction="none")
-            each = cells.masked_fill(targets.isnan(), 0).mean(1)
+            losses = cells.masked_fill(targets.isnan(), 0).mean(1)
         else:
-            each = F.cross_entropy(logits, targets, self.weights, reduction="none")
-        return each.mean() if self.reduction == "mean" else each
+            losses = F.cross_entropy(logits, targets, self.weights, reduction="none")
+        return losses.mean() if self.reduction == "mean" else losses
 
     def activation(self, logits: torch.Tensor) -> torch.Tensor:
         return logits.sigmoid() if self.multi_label else logits.softmax(-1)
@@ -96,7 +107,7 @@ class BalancedLoss(nn.Module):
     def decodes(self, probabilities: torch.Tensor) -> torch.Tensor:
         return probabilities >= 0.5 if self.multi_label else probabilities.argmax(-1)
 
-# %% ../../nbs/training/classifier.ipynb #6b959a67
+# %% ../../nbs/training/classifier.ipynb #4c3a2a54
 def _targets(data: LabelledTexts) -> torch.Tensor:
     "Return each row's class, or with several labels a 0 or 1 for each, and NaN where that is unknown."
     if not data.multi_label:
@@ -108,7 +119,10 @@ class TextDataLoaders(DataLoaders):
     "Batches of the `train` and `valid` texts, tokenized for `backbone`."
 
     def __init__(self, train: LabelledTexts, valid: LabelledTexts, backbone: Backbone, bs: int, seed: int) -> None:
-        self.data, self.backbone, self.vocab, self.n_inp = (train, valid), backbone, train.labels, 1
+        self.data = (train, valid)
+        self.backbone = backbone
+        self.vocab = train.labels
+        self.n_inp = 1
         loaders = []
         for part in self.data:
             dataset = ChunkedTexts(backbone.chunks(part.texts), _targets(part), backbone.rounded)
@@ -123,12 +137,36 @@ class TextDataLoaders(DataLoaders):
         return batches
 
     def show_batch(self, max_n: int = 9) -> pd.DataFrame:
-        "Some training rows, with the tokens that the network reads."
+        "Show some training rows, with the tokens that the network reads."
         rows = self.data[0].to_frame().sample(min(max_n, len(self.data[0])), random_state=self.train.seed)
         tokens = map(self.backbone.tokenizer.convert_ids_to_tokens, self.backbone.tokenize(list(rows.text)))
         return show_table(rows.assign(tokens=[" ".join(text) for text in tokens]))
 
-# %% ../../nbs/training/classifier.ipynb #3fc85f78
+# %% ../../nbs/training/classifier.ipynb #21bbafb6
+def _collapse_notes(model: Model, valid: LabelledTexts) -> list[str]:
+    "Say and return a warning if `model` has one answer for all of `valid`."
+    if not valid or not collapsed(model.probabilities(valid.texts), valid.targets, model.multi_label, valid.known):
+        return []
+    note = "The network gives every validation text the same answer. Train longer, or at a lower rate."
+    say(note)
+    return [note]
+
+
+def _reported_model(learn: "ClassifierLearner", test: LabelledTexts | None, notes: list[str]) -> Model:
+    "Return the model of `learn` with its baseline, its record and its report."
+    train, valid = learn.dls.data
+    model = learn.to_model()
+    notes = notes + _collapse_notes(model, valid) + learn.model.backbone.hardware.notes
+    baseline = Part("ngrams", 0, fit_linear(train, valid, seed=learn.seed)[0])
+    settings = {"base": learn.base, "seed": learn.seed}
+    record = {"settings": settings, "data": {"train": train.summary()}, "lineage": learn.lineage}
+    model = replace(model, parts=[*model.parts, baseline], record=record)
+    scores = assess(model, test) if test else None
+    method = "The scores come from a test file that played no part in training."
+    titles = {"fine-tuned": "The network before thresholds"}
+    return with_report(model, scores, method, train.notes() + notes, [learn.curve("Fine-tuning")], titles)
+
+# %% ../../nbs/training/classifier.ipynb #de27d6e2
 class ClassifierLearner(TextLearner):
     "What `classifier_learner` returns."
 
@@ -136,11 +174,11 @@ class ClassifierLearner(TextLearner):
     notes: list[str]
 
     def predictor(self) -> FineTuned:
-        "The network as it stands."
+        "Return the network as it stands."
         return FineTuned(Calibration(self.loss_func.multi_label), self.model.eval().backbone)
 
     def to_model(self) -> Model:
-        "The network as a `Model`, with any thresholds chosen on the validation rows."
+        "Return the network as a `Model`, with any thresholds chosen on the validation rows."
         train, valid = self.dls.data
         parts = [Part("fine-tuned", 1, self.predictor())]
         model = Model(train.labels, train.multi_label, parts, {}, self.seen, train.layout)
@@ -153,62 +191,65 @@ class ClassifierLearner(TextLearner):
         answers = self.to_model().predict(texts, **reading)
         if not isinstance(texts, str):
             return answers
-        label, probabilities = answers.prediction[0], torch.tensor(answers.iloc[0, 3:].to_numpy(np.float32))
+        label = answers.prediction[0]
+        probabilities = torch.tensor(answers.iloc[0, 3:].to_numpy(np.float32))
         chosen = torch.tensor([name == label or name in label.split("|") for name in self.dls.vocab])
-        return label, chosen if self.loss_func.multi_label else chosen.int().argmax(), probabilities
+        index = chosen if self.loss_func.multi_label else chosen.int().argmax()
+        return label, index, probabilities
 
     def show_batch(self, max_n: int = 9) -> pd.DataFrame:
-        "Some training rows, with the tokens that the network reads."
+        "Show some training rows, with the tokens that the network reads."
         return self.dls.show_batch(max_n)
 
     def show_results(self, ds_idx: int = 1, *, max_n: int = 9) -> pd.DataFrame:  # type: ignore[override]
-        "Some validation rows, or training rows if `ds_idx` is 0, with the network's answers."
+        "Show some validation rows, or training rows if `ds_idx` is 0, with the network's answers."
         rows = self.dls.data[ds_idx].to_frame()
         return show_table(self.predict(rows.sample(min(max_n, len(rows)), random_state=self.seed)))
 
     def save_pretrained(self, folder: PathLike, *, test: Any = None, force: bool = False) -> None:
         "Write a model folder. The validation rows guided training, so its report has scores only given `test` rows."
-        (train, valid), notes = self.dls.data, list(self.notes)
+        train = self.dls.data[0]
+        notes = list(self.notes)
         if test is not None:
-            test = for_scoring(
-                LabelledTexts.read(test, like=train.layout), train.labels, train.multi_label, self.seen, notes
-            )
+            test = LabelledTexts.read(test, like=train.layout)
+            test = for_scoring(test, train.labels, train.multi_label, self.seen, notes)
         with new_folder(folder, force=force) as draft:
-            model = self.to_model()
-            if valid and collapsed(model.probabilities(valid.texts), valid.targets, train.multi_label, valid.known):
-                notes.append(
-                    "The network gives every validation text the same answer. Train longer, or at a lower rate."
-                )
-                say(notes[-1])
-            notes += self.model.backbone.hardware.notes
-            baseline = Part("ngrams", 0, fit_linear(train, valid, seed=self.seed)[0])
-            record: dict[str, Any] = {
-                "settings": {"base": self.base, "seed": self.seed},
-                "data": {"train": train.summary()},
-            }
-            record["lineage"] = self.lineage
-            model = replace(model, parts=[*model.parts, baseline], record=record)
-            method = "The scores come from a test file that played no part in training."
-            with_report(
-                model,
-                test and assess(model, test),
-                method,
-                train.notes() + notes,
-                [self.curve("Fine-tuning")],
-                {"fine-tuned": "The network before thresholds"},
-            ).write(draft)
+            _reported_model(self, test, notes).write(draft)
 
-# %% ../../nbs/training/classifier.ipynb #179de7c0
+# %% ../../nbs/training/classifier.ipynb #310a9dc8
+_VALID_SHARE = 0.2  # fastai's default
+
+
+def _split(data: LabelledTexts, valid: Any, seed: int, notes: list[str]) -> tuple[LabelledTexts, LabelledTexts]:
+    "Return the training and the validation rows. `valid` is a share of `data`, or more data."
+    if valid is None:
+        valid = _VALID_SHARE
+    if isinstance(valid, int | float):
+        return data.split(valid, seed=seed)
+    return data, for_choosing(LabelledTexts.read(valid, like=data.layout), data, notes)
+
+
+def _head_config(train: LabelledTexts) -> dict[str, Any]:
+    "Return what transformers needs to know to build a head for the labels of `train`."
+    return {
+        "id2label": dict(enumerate(train.labels)),
+        "label2id": {label: i for i, label in enumerate(train.labels)},
+        "problem_type": "multi_label_classification" if train.multi_label else "single_label_classification",
+    }
+
+
 def _accuracy(multi_label: bool) -> AvgMetric:
+    "Return a metric: the share of rows in which every known label is right."
+
     def accuracy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         if not multi_label:
             return (logits.argmax(1) == targets).float().mean()
-        right = (((logits >= 0) == targets.bool()) | targets.isnan()).all(1)
-        return right.float().mean()
+        right = ((logits >= 0) == targets.bool()) | targets.isnan()  # [texts, labels]
+        return right.all(1).float().mean()
 
     return AvgMetric(accuracy)
 
-
+# %% ../../nbs/training/classifier.ipynb #2068ebdc
 def classifier_learner(
     data: Any,
     base: PathLike | TextLearner | None = None,
@@ -222,39 +263,36 @@ def classifier_learner(
     precision: str = "auto",
     **options: Any,
 ) -> ClassifierLearner:
-    """A Learner that fine-tunes `base` on `data`: a `LabelledTexts`, or anything that it reads.
+    """Return a Learner that fine-tunes `base` on `data`: a `LabelledTexts`, or anything that it reads.
 
     `base` is a Hub name, a folder or a language-model Learner. `valid` is more labelled data, or the share of `data` to
     hold out, by default a fifth. `recall` is the share of a label's cases to find. `add_letters` gives `base` any
     script that it cannot read. Other `options` go to fastai's `Learner`.
     """
-    data, notes = LabelledTexts.read(data), list[str]()
+    data = LabelledTexts.read(data)
     data.check_trainable()
-    if valid is None or isinstance(valid, int | float):
-        train, valid = data.split(0.2 if valid is None else valid, seed=seed)
-    else:
-        train, valid = data, for_choosing(LabelledTexts.read(valid, like=data.layout), data, notes)
+    notes: list[str] = []
+    train, valid = _split(data, valid, seed, notes)
     wanted = recall_targets(recalls(recall), data)
-    base = Settings.resolve().base if base is None else base
+
+    if base is None:
+        base = Settings.resolve().base
     with base_folder(base) as (folder, name, seen):
-        backbone = Backbone.load(
-            folder,
-            AutoModelForSequenceClassification,
-            hardware=Hardware.find(device, precision),
-            seed=seed,
-            id2label=dict(enumerate(train.labels)),
-            label2id={label: i for i, label in enumerate(train.labels)},
-            problem_type="multi_label_classification" if train.multi_label else "single_label_classification",
-        )
-    notes += add_missing_letters(backbone, train.texts, seed=seed) if add_letters else []
+        hardware = Hardware.find(device, precision)
+        head = _head_config(train)
+        backbone = Backbone.load(folder, AutoModelForSequenceClassification, hardware=hardware, seed=seed, **head)
+    if add_letters:
+        notes += add_missing_letters(backbone, train.texts, seed=seed)
     for note in notes:
         say(f"Note: {note}")
+
     dls = TextDataLoaders(train, valid, backbone, bs, seed)
     used = torch.from_numpy(np.concatenate([chunk for text in dls.train_ds.chunks for chunk in text]))
     model = Classify(backbone, used, BalancedLoss(train.targets, train.multi_label, train.known))
     seen = np.concatenate([seen, train.seen_keys, valid.seen_keys])
-    learn = ClassifierLearner(
-        dls, model, base=name, seen=seen, seed=seed, **{"metrics": _accuracy(train.multi_label)} | options
-    )
-    learn.recall, learn.notes, learn.lineage = wanted, notes, lineage_of(base)
+    options.setdefault("metrics", _accuracy(train.multi_label))
+    learn = ClassifierLearner(dls, model, base=name, seen=seen, seed=seed, **options)
+    learn.recall = wanted
+    learn.notes = notes
+    learn.lineage = lineage_of(base)
     return learn

@@ -22,12 +22,11 @@ from ..data.corpus.corpus import Corpus
 from ..data.labelled.inputs import as_texts
 from ..display import show_table
 from ..evaluation.report import lm_pages
-from ..models.awd_lstm import directions
 from ..models.backbone import Backbone
 from ..storage.folders import PathLike, new_folder
 from ..storage.manifest import write_manifest
 from ..storage.messages import UserError, say
-from ..storage.settings import LM_SETTINGS, Settings
+from ..storage.settings import LM_SETTINGS, LanguageModelSettings, Settings
 from . import sampling
 from .batches import Batches
 from .blocks import IGNORE, CausalBlocks, MaskedBlocks, PairBlocks, Stream
@@ -38,21 +37,137 @@ from .lm_start import Start, start_from
 from .schedules import Stage, kept_share, stages_from
 from ..vocab.ids import token_ids
 
-# %% ../../nbs/training/language_model.ipynb #c3307683
+# %% ../../nbs/training/language_model.ipynb #93baa0b4
+_VALID_BYTES = 40_000  # of text, to cut the validation blocks from
+_VALID_BLOCKS = 32
+
+
+def _training_stream(backbone: Backbone, corpus: Corpus) -> Stream:
+    "Return the training documents of `corpus` as one stream, which knows where each source starts."
+    tokens = token_ids(corpus, backbone.tokenizer)
+    if len(corpus.ledger["sources"]) <= 1:
+        return Stream(tokens.ids, tokens.offsets)
+    sources = groupby(document["source"] for document in corpus.documents())
+    sizes = [sum(1 for _ in documents) for _, documents in sources]
+    return Stream(tokens.ids, tokens.offsets, np.cumsum([0, *sizes[:-1]]).tolist())
+
+# %% ../../nbs/training/language_model.ipynb #d79baf5e
+def _loaders(backbone: Backbone, corpus: Corpus, settings: LanguageModelSettings, seed: int) -> DataLoaders:
+    "Return batches of the training and the validation blocks of `corpus`."
+    train = _training_stream(backbone, corpus)
+    valid = Stream.of(backbone.tokenize(list(corpus.sample("valid", _VALID_BYTES))))
+    length = min(settings.block, backbone.max_length)
+    kind: type[CausalBlocks]
+    masking: dict[str, Any] = {}
+    if backbone.network.can_generate():
+        kind = CausalBlocks
+        valid_bs = 4  # every token has a target, so a block has many more logits
+    else:
+        kind = PairBlocks if settings.next_sentence else MaskedBlocks
+        valid_bs = 16
+        masking = {"share": settings.mask_share, "whole_words": settings.whole_words}
+    train_blocks = kind(train, backbone, length, endless=True, balance=settings.balance, **masking)
+    valid_blocks = kind(valid, backbone, length, endless=kind is PairBlocks and len(valid) > 0)
+    dls = DataLoaders(
+        Batches(train_blocks, bs=settings.lm_batch_size, shuffle=True, seed=seed),
+        Batches(valid_blocks, bs=valid_bs, n=min(_VALID_BLOCKS, len(valid_blocks)), seed=seed),
+        device=backbone.hardware.device,
+    )
+    dls.n_inp = kind.inputs  # type: ignore[attr-defined]
+    return dls
+
+# %% ../../nbs/training/language_model.ipynb #9c757b5f
+_BIAS_SMOOTHING = 0.01  # added to each count, so that an absent token has a finite logarithm
+
+
+def _objective(backbone: Backbone, counts: torch.Tensor, distil: bool, layers: int | None) -> PredictTokens:
+    "Return the model to train on tokens with these `counts`: `backbone`, or to `distil` it, a student of `layers`."
+    used = torch.tensor([*counts.nonzero()[:, 0].tolist(), *backbone.tokenizer.all_special_ids])
+    if distil:
+        return Distil(student_of(backbone, layers), used, backbone)
+    if backbone.new_head:
+        bias = backbone.network.get_output_embeddings().bias
+        if bias is not None:
+            bias.data.copy_(((counts + _BIAS_SMOOTHING) / counts.sum()).log())
+    return PredictTokens(backbone, used)
+
+
+def _metrics(blocks: CausalBlocks, distil: bool) -> list[NamedLoss]:
+    "Return a metric for each loss that training on `blocks` has."
+    names = ["perplexity"]
+    if isinstance(blocks, PairBlocks):
+        names.append("next_sentence")
+    if distil:
+        names += ["distillation", "cosine"]
+    return [NamedLoss(name) for name in names]
+
+# %% ../../nbs/training/language_model.ipynb #2262922e
+def _unseen_share(counts: torch.Tensor) -> float:
+    "Return the chance that the next token is one that `counts` lack, smoothed to lie between 0 and 1."
+    return float(((counts == 1).sum() + 1) / (counts.sum() + 2))
+
+# %% ../../nbs/training/language_model.ipynb #3bbd9e8d
+def _shortened_note(settings: Settings, share: float) -> str:
+    "Return the note for a CPU that runs only a `share` of the schedule."
+    note = (
+        f"On a CPU, training stops after {settings.lm.cpu_tokens:,} tokens, {share:.1%} of the preset's schedule. "
+        "Set the minutes to train longer or shorter."
+    )
+    if settings.architecture and settings.network.size == "paper":
+        note += " A CPU gets further with size=tiny or small."
+    return note
+
+
+def _gradual_stages(learn: "LMLearner", minutes: float | None) -> list[Stage]:
+    "Return the stages of the preset, and note it in `learn` if they had to be shortened."
+    settings = learn.settings.changed(minutes=minutes)
+    blocks = learn.dls.train_ds
+    share = kept_share(settings, len(blocks) * blocks.room, learn.dls.device.type == "cpu")
+    if share < 1:
+        learn.notes.append(_shortened_note(settings, share))
+        say(f"Note: {learn.notes[-1]}")
+    groups = len(learn.splitter(learn.model))
+    stages = stages_from(settings.lm.lm_stages, groups, settings.lm.lm_warmup)
+    return [replace(stage, epochs=stage.epochs * share) for stage in stages]
+
+# %% ../../nbs/training/language_model.ipynb #4d19dd64
+_TEST_BYTES = 60_000  # of held-out text to score
+
+
+def _write(learn: "LMLearner", folder: Path, record: dict[str, Any], before: Bits | None) -> dict[str, Any]:
+    "Write the network, the report and the manifest of `learn` into `folder`, and return its metrics."
+    backbone = learn.model.eval().backbone
+    blocks = learn.dls.train_ds
+    counts = blocks.stream.counts(backbone.embeddings.num_embeddings)
+    texts = unseen_texts(learn.corpus, learn.origin.seen, _TEST_BYTES)
+    metrics = lm_scores(backbone, texts, blocks.length, counts)
+    if before:
+        metrics["scores"]["base"] = asdict(before)
+    metrics["notes"] = learn.notes + backbone.hardware.notes
+    settings = learn.settings.as_json() | {"base": learn.base}
+    record = {"settings": settings, "corpus": learn.corpus.ledger, "lineage": learn.lineage} | record
+    backbone.save(folder)
+    for name, page in lm_pages(metrics, record, learn.curve("Language model")).items():
+        (folder / name).write_text(page, encoding="utf-8")
+    write_manifest(folder, "language model", record, learn.seen)
+    return metrics
+
+# %% ../../nbs/training/language_model.ipynb #cb176da0
 class _TokenRows(Callback):
-    "Leave `get_preds` a row for each token that has a target."
+    "Collect the logits and the target of each token that has a target."
 
     learn: Any
     order = 55  # after the metrics
 
-    def after_batch(self) -> None:
-        asked = self.yb[0] != IGNORE
-        self.rows.append((self.pred["tokens"][asked].float().cpu(), self.yb[0][asked].cpu()))
-
     def before_validate(self) -> None:
         self.rows: list[tuple[torch.Tensor, torch.Tensor]] = []
 
-# %% ../../nbs/training/language_model.ipynb #75d3d5e6
+    def after_batch(self) -> None:
+        targets = self.yb[0]
+        asked = targets != IGNORE
+        self.rows.append((self.pred["tokens"][asked].float().cpu(), targets[asked].cpu()))
+
+# %% ../../nbs/training/language_model.ipynb #c31016eb
 class LMLearner(TextLearner):
     "What `lm_learner` returns."
 
@@ -69,21 +184,8 @@ class LMLearner(TextLearner):
         return self.origin.notes
 
     def gradual_stages(self, minutes: float | None = None) -> list[Stage]:
-        "The stages of the preset, shortened on a CPU that has no time limit."
-        settings, blocks = self.settings, self.dls.train_ds
-        settings = settings.changed(minutes=minutes)
-        share = kept_share(settings, len(blocks) * blocks.room, self.dls.device.type == "cpu")
-        if share < 1:
-            self.notes.append(
-                f"On a CPU, training stops after {settings.lm.cpu_tokens:,} tokens, "
-                f"{share:.1%} of the preset's schedule. "
-                "Set the minutes to train longer or shorter."
-                + " A CPU gets further with size=tiny or small."
-                * bool(settings.architecture and settings.network.size == "paper")
-            )
-            say(f"Note: {self.notes[-1]}")
-        stages = stages_from(settings.lm.lm_stages, len(self.splitter(self.model)), settings.lm.lm_warmup)
-        return [replace(stage, epochs=stage.epochs * share) for stage in stages]
+        "Return the stages of the preset, shortened on a CPU that has no time limit."
+        return _gradual_stages(self, minutes)
 
     def load(self, file: PathLike, device: Any = None, **options: Any) -> Self:
         "Load what `save` wrote, and fit the chance of the tokens left out to those weights."
@@ -92,112 +194,69 @@ class LMLearner(TextLearner):
             self.settle_unseen.settle()
         return self
 
-    def held_out(self, limit: int = 60_000) -> list[str]:
-        "Up to `limit` bytes of the corpus's test documents, without any that the base had seen."
+    def held_out(self, limit: int = _TEST_BYTES) -> list[str]:
+        "Return up to `limit` bytes of the corpus's test documents, without any that the base had seen."
         return [text for texts in unseen_texts(self.corpus, self.origin.seen, limit).values() for text in texts]
 
     def score(self, texts: Any = None) -> Bits | None:
-        "Perplexity and bits per byte on `texts` in any form, by default the held-out ones."
+        "Return the perplexity and bits per byte on `texts` in any form, by default the held-out ones."
         texts = self.held_out() if texts is None else as_texts(texts)
         return measure_bits(self.model.eval().backbone, texts, length=self.dls.train_ds.length)
 
     def fill_mask(self, text: str, top: int = 5) -> pd.DataFrame:
-        "The `top` guesses for each `[MASK]` in `text`."
+        "Return the `top` guesses for each `[MASK]` in `text`."
         if self.causal:
             raise UserError("This model predicts the next token and cannot fill a mask. Use `generate`.")
         return sampling.fill_mask(self.model.eval().backbone, text, top)
 
     def generate(self, prompt: str, tokens: int = 40, *, temperature: float = 0.8, seed: int = 0) -> str:
-        "`prompt`, continued by up to `tokens` tokens."
+        "Return `prompt`, continued by up to `tokens` tokens."
         if not self.causal:
             raise UserError("This model fills masks and cannot continue a text. Use `fill_mask`.")
         return sampling.generate(self.model.eval().backbone, prompt, tokens, temperature, seed)
 
     def predict(self, text: str) -> Any:  # type: ignore[override]
-        "`generate` or `fill_mask`, whichever this model does."
+        "Call `generate` or `fill_mask`, whichever this model does."
         return self.generate(text) if self.causal else self.fill_mask(text)
 
     def get_preds(self, ds_idx: int = 1, dl: Any = None, *, act: Any = None) -> Any:
-        "The logits, or `act` of them, and the target of each predicted token."
-        self.validate(ds_idx, dl, cbs=(found := _TokenRows()))
-        logits, targets = map(torch.cat, zip(*found.rows))
+        "Return the logits, or `act` of them, and the target of each predicted token."
+        collected = _TokenRows()
+        self.validate(ds_idx, dl, cbs=collected)
+        logits, targets = map(torch.cat, zip(*collected.rows))
         return act(logits) if act else logits, targets
 
     def show_batch(self, max_n: int = 4) -> pd.DataFrame:
-        "Some training blocks as the network reads them, and their targets."
-        batch, decode = next(iter(self.dls.train)), self.model.backbone.tokenizer.decode
-        ids, places, targets = (batch[i][:max_n] for i in (0, 1, self.dls.n_inp))
-        targets = targets.view(*places.shape, -1)[..., -1].gather(1, places.argsort(1))
-        rows = [(decode(row[row >= 0]), decode(answers[answers >= 0])) for row, answers in zip(ids, targets)]
-        return show_table(pd.DataFrame(rows, columns=["input", "targets"]))
+        "Show some training blocks as the network reads them, and their targets."
+        return show_table(sampling.batch_table(self.dls.train_ds, next(iter(self.dls.train)), max_n))
 
-    @torch.no_grad()
     def show_results(self, *, max_n: int = 9) -> pd.DataFrame:  # type: ignore[override]
-        "Some validation tokens in their context, with the network's three best guesses."
-        blocks, decode = self.dls.valid_ds or self.dls.train_ds, self.model.eval().backbone.tokenizer.decode
-        batch = blocks.batch(range(min(4, len(blocks))), self.dls.device, self.seed)
-        ids, places, targets, rows = batch[0], batch[1], batch[blocks.inputs], []
-        best, asked = self.model(*batch[: blocks.inputs])["tokens"].topk(3).indices, (targets != IGNORE).nonzero()
-        ways = directions(self.model.network.config) if self.causal else ["masked"]
-        for row, k in asked[:: max(1, len(asked) // max_n)][:max_n].tolist():
-            i, way = int(places[row, k // len(ways)]), ways[k % len(ways)]
-            before = ids[row, max(0, i - 10) : (i + self.causal) * (way != "backward")]
-            after = ids[row, i + (not self.causal) : (i + 6) * (way != "forward")]
-            guesses = ", ".join(decode([guess]).strip() for guess in best[row, k].tolist())
-            rows.append((f"{decode(before)} ___ {decode(after[after >= 0])}", decode(targets[row, k]), guesses))
-        return show_table(pd.DataFrame(rows, columns=["context", "token", "guesses"]))
+        "Show some validation tokens in their context, with the network's three best guesses."
+        blocks = self.dls.valid_ds or self.dls.train_ds
+        return show_table(sampling.guess_table(self.model.eval(), blocks, max_n, self.seed))
 
     def write(self, folder: Path, record: dict[str, Any], before: Bits | None = None) -> dict[str, Any]:
-        "Write the model, its scores beside those from `before`, and `record` into `folder`. Gives the scores."
-        backbone, blocks = self.model.eval().backbone, self.dls.train_ds
-        counts = blocks.stream.counts(backbone.embeddings.num_embeddings)
-        metrics = lm_scores(backbone, unseen_texts(self.corpus, self.origin.seen, 60_000), blocks.length, counts)
-        metrics["scores"] |= {"base": asdict(before)} if before else {}
-        metrics["notes"] = self.notes + backbone.hardware.notes
-        settings = self.settings.as_json() | {"base": self.base}
-        record = {"settings": settings, "corpus": self.corpus.ledger, "lineage": self.lineage} | record
-        backbone.save(folder)
-        for name, page in lm_pages(metrics, record, self.curve("Language model")).items():
-            (folder / name).write_text(page, encoding="utf-8")
-        write_manifest(folder, "language model", record, self.seen)
-        return metrics
+        "Write the model, its scores beside those from `before`, and `record` into `folder`. Return the scores."
+        return _write(self, folder, record, before)
 
     def save_pretrained(self, folder: PathLike, *, force: bool = False) -> None:
         "Write a folder that plain transformers loads, and that can be the base of any later run."
         with new_folder(folder, force=force) as draft:
             self.write(draft, {})
 
-# %% ../../nbs/training/language_model.ipynb #93baa0b4
-def _loaders(backbone: Backbone, corpus: Corpus, settings: Settings) -> DataLoaders:
-    tokens, sources = token_ids(corpus, backbone.tokenizer), [1]
-    if len(corpus.ledger["sources"]) > 1:
-        sources = [sum(1 for _ in run) for _, run in groupby(document["source"] for document in corpus.documents())]
-    train = Stream(tokens.ids, tokens.offsets, np.cumsum([0, *sources[:-1]]).tolist())
-    valid = Stream.of(backbone.tokenize(list(corpus.sample("valid", 40_000))))
-    causal, length = backbone.network.can_generate(), min(settings.lm.block, backbone.max_length)
-    kind: Any = CausalBlocks if causal else PairBlocks if settings.lm.next_sentence else MaskedBlocks
-    masking = {} if causal else {"share": settings.lm.mask_share, "whole_words": settings.lm.whole_words}
-    blocks = kind(train, backbone, length, endless=True, balance=settings.lm.balance, **masking)
-    watched = kind(valid, backbone, length, endless=kind is PairBlocks and bool(len(valid)))
-    dls = DataLoaders(
-        Batches(blocks, bs=settings.lm.lm_batch_size, shuffle=True, seed=settings.seed),
-        # Validation runs over the whole vocabulary, so it takes few blocks at a time, and 32 in all.
-        Batches(watched, bs=4 if causal else 16, n=min(32, len(watched)), seed=settings.seed),
-        device=backbone.hardware.device,
-    )
-    dls.n_inp = kind.inputs  # type: ignore[attr-defined]
-    return dls
+# %% ../../nbs/training/language_model.ipynb #93c2712b
+def _resolve(preset: str | Settings, base: Any, vocab: Any, bs: int | None, values: dict[str, Any]) -> Settings:
+    "Return the settings of `preset`, overridden by `values` and by those of the other arguments that are given."
+    values = values | {
+        "lm_batch_size": bs or values.get("lm_batch_size"),
+        "vocab": vocab if isinstance(vocab, str) else None,
+        "base": "learner" if isinstance(base, TextLearner) else base,
+    }
+    if isinstance(preset, Settings):
+        return preset.changed(**values)
+    return Settings.resolve(preset, **values)
 
-
-def _objective(backbone: Backbone, counts: torch.Tensor, settings: Settings) -> PredictTokens:
-    used = torch.tensor([*counts.nonzero()[:, 0].tolist(), *backbone.tokenizer.all_special_ids])
-    if settings.lm.distil:
-        return Distil(student_of(backbone, settings.network.layers), used, backbone)
-    if backbone.new_head and (bias := backbone.network.get_output_embeddings().bias) is not None:
-        bias.data.copy_(((counts + 0.01) / counts.sum()).log())
-    return PredictTokens(backbone, used)
-
-
+# %% ../../nbs/training/language_model.ipynb #21c967e3
 def lm_learner(
     corpus: Any,
     base: PathLike | TextLearner | None = None,
@@ -208,28 +267,33 @@ def lm_learner(
     add_letters: bool = True,
     **options: Any,
 ) -> LMLearner:
-    """A Learner that trains `base`, by default that of the `preset`, on `corpus`: a `Corpus`, or a source for one.
+    """Return a Learner that trains `base`, by default the `preset`'s, on `corpus`: a `Corpus`, or a source for one.
 
     `vocab` is keep, trim, extend, replace or a tokenizer. `add_letters` gives `base` any script that it cannot read.
     `options` are the language-model keys of settings.ini, such as `size`, `block`, `mask_share`, `init` and `seed`,
     or else go to fastai's `Learner`.
     """
     values = {key: options.pop(key) for key in LM_SETTINGS if key in options}
-    values |= {"lm_batch_size": bs or values.get("lm_batch_size"), "vocab": vocab if isinstance(vocab, str) else None}
-    values |= {"base": "learner" if isinstance(base, TextLearner) else base}
-    settings = preset.changed(**values) if isinstance(preset, Settings) else Settings.resolve(preset, **values)
-    corpus = corpus if isinstance(corpus, Corpus) else Corpus.read(corpus, seed=settings.seed)
+    settings = _resolve(preset, base, vocab, bs, values)
+    base = base or settings.base
+    if not isinstance(corpus, Corpus):
+        corpus = Corpus.read(corpus, seed=settings.seed)
     tokenizer = None if isinstance(vocab, str) else vocab
-    backbone, start = start_from(base or settings.base, corpus, settings, tokenizer, add_letters=add_letters)
-    dls = _loaders(backbone, corpus, settings)
+    backbone, start = start_from(base, corpus, settings, tokenizer, add_letters=add_letters)
+
+    dls = _loaders(backbone, corpus, settings.lm, settings.seed)
     counts = torch.from_numpy(dls.train_ds.stream.counts(backbone.embeddings.num_embeddings))
-    model = _objective(backbone, counts, settings)
-    names = ["perplexity", *["next_sentence"] * (dls.n_inp == 3), *["distillation", "cosine"] * settings.lm.distil]
-    usual = {"metrics": list(map(NamedLoss, names)), "wd": settings.lm.lm_weight_decay}
+    model = _objective(backbone, counts, settings.lm.distil, settings.network.layers)
     seen = np.concatenate([start.seen, *(corpus_fingerprints(corpus.texts(split)) for split in ("train", "valid"))])
-    learn = LMLearner(dls, model, base=start.name, seen=seen, seed=settings.seed, **usual | options)
+    options.setdefault("metrics", _metrics(dls.train_ds, settings.lm.distil))
+    options.setdefault("wd", settings.lm.lm_weight_decay)
+
+    learn = LMLearner(dls, model, base=start.name, seen=seen, seed=settings.seed, **options)
     if model.working:
-        learn.add_cb(SettleUnseen(model, float(((counts == 1).sum() + 1) / (counts.sum() + 2))))
-    learn.corpus, learn.settings, learn.origin = corpus, settings, start
-    learn.lineage, learn.replay = lineage_of(base or settings.base), settings.hardware.replay
+        learn.add_cb(SettleUnseen(model, _unseen_share(counts)))
+    learn.corpus = corpus
+    learn.settings = settings
+    learn.origin = start
+    learn.lineage = lineage_of(base)
+    learn.replay = settings.hardware.replay
     return learn

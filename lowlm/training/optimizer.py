@@ -12,7 +12,16 @@ import torch
 from fastai.optimizer import Optimizer
 from torch.optim.adam import adam
 
-# %% ../../nbs/training/optimizer.ipynb #fd68f3ff
+# %% ../../nbs/training/optimizer.ipynb #6588f480
+def _clipping_divisor(weights: list[torch.Tensor], clip: float) -> torch.Tensor | None:
+    "Return what to divide the gradients by for a norm of at most `clip`. On Apple's GPUs, clip them here instead."
+    norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+    if norm.device.type == "mps":
+        torch.nn.utils.clip_grads_with_norm_(weights, clip, norm)
+        return None
+    return (norm / clip).clamp(min=1)
+
+# %% ../../nbs/training/optimizer.ipynb #493d77b6
 class FusedAdamW(Optimizer):
     "AdamW with gradients clipped to a norm of `clip`. Biases and norms do not decay, and frozen weights never move."
 
@@ -27,30 +36,43 @@ class FusedAdamW(Optimizer):
             for weight in group:
                 weight.grad = None
 
-    def _moments(self, weight: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def _state_of(self, weight: torch.Tensor) -> Any:
+        "Return the running means of `weight` and its count of steps, which start at zero."
         state = self.state[weight]
         if "step" not in state:
             state.update(mean=torch.zeros_like(weight), square=torch.zeros_like(weight), step=weight.new_zeros(()))
-        return weight, weight.grad, state["mean"], state["square"], state["step"]  # type: ignore[return-value]
+        return state
+
+    def _update(self, weights: list[Any], hyper: Any, decay: float, divisor: torch.Tensor | None) -> None:
+        "Step `weights` in one call of the kernel."
+        if not weights:
+            return
+        states = [self._state_of(weight) for weight in weights]
+        adam(
+            params=weights,
+            grads=[weight.grad for weight in weights],
+            exp_avgs=[state["mean"] for state in states],
+            exp_avg_sqs=[state["square"] for state in states],
+            max_exp_avg_sqs=[],
+            state_steps=[state["step"] for state in states],
+            lr=float(hyper["lr"]),
+            beta1=float(hyper["mom"]),
+            beta2=hyper["sqr_mom"],
+            eps=hyper["eps"],
+            weight_decay=decay,
+            grad_scale=divisor,
+            fused=True,
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            maximize=False,
+        )
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:
         groups = [[weight for weight in group if weight.grad is not None] for group in self.param_lists]
         if not any(groups):
             return
-        every = [weight for group in groups for weight in group]
-        norm = torch.nn.utils.get_total_norm([weight.grad for weight in every])
-        scale: torch.Tensor | None = (norm / self.clip).clamp(min=1)
-        if norm.device.type == "mps":  # elsewhere the kernel clips as it goes
-            torch.nn.utils.clip_grads_with_norm_(every, self.clip, norm)
-            scale = None
+        divisor = _clipping_divisor([weight for group in groups for weight in group], self.clip)
         for group, hyper in zip(groups, self.hypers):
-            for decays in (True, False):
-                if chosen := [self._moments(weight) for weight in group if (weight.ndim > 1) == decays]:
-                    weights, gradients, means, squares, steps = map(list, zip(*chosen))
-                    adam(
-                        *(weights, gradients, means, squares, [], steps),
-                        lr=float(hyper["lr"]), beta1=float(hyper["mom"]), beta2=hyper["sqr_mom"], eps=hyper["eps"],
-                        weight_decay=hyper["wd"] * decays, grad_scale=scale,
-                        fused=True, decoupled_weight_decay=True, amsgrad=False, maximize=False,
-                    )  # fmt: skip
+            self._update([weight for weight in group if weight.ndim > 1], hyper, hyper["wd"], divisor)
+            self._update([weight for weight in group if weight.ndim <= 1], hyper, 0.0, divisor)
