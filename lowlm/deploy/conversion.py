@@ -29,33 +29,40 @@ from ..storage.messages import UserError
 from ..vocab.ids import plain_encoder
 from ..vocab.transfer import Transfer
 
-# %% ../../nbs/deploy/conversion.ipynb #7662dcb2
-def narrowed(backbone: Backbone, tokenizer: Any) -> Backbone:
-    "A copy of `backbone` for `tokenizer`, which has some of its tokens."
-    tokens, old = tokenizer.convert_ids_to_tokens(range(len(tokenizer))), backbone.tokenizer
-    rows = (np.ones(len(tokens), np.float32), (np.arange(len(tokens)), old.convert_tokens_to_ids(tokens)))
-    return with_tokenizer(backbone, tokenizer, Transfer(sparse.csr_array(rows, (len(tokens), len(old))), len(tokens)))
-
 # %% ../../nbs/deploy/conversion.ipynb #7bb9914e
+def narrowed(backbone: Backbone, tokenizer: Any) -> Backbone:
+    "Return a copy of `backbone` for `tokenizer`, which has some of its tokens."
+    tokens = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+    old_ids = backbone.tokenizer.convert_tokens_to_ids(tokens)
+    ones = np.ones(len(tokens), np.float32)
+    copies = sparse.csr_array((ones, (np.arange(len(tokens)), old_ids)), (len(tokens), len(backbone.tokenizer)))
+    return with_tokenizer(backbone, tokenizer, Transfer(copies, len(tokens)))
+
+# %% ../../nbs/deploy/conversion.ipynb #32381eab
+_INT8_MAX = 127
+
+
 def round_table(table: nn.Embedding) -> None:
     "Have `table` look its rows up in an int8 copy."
     weight = table.weight.detach()
-    scales = weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
-    rows, factor = (weight / scales).round().to(torch.int8), getattr(table, "embed_scale", 1)
-    scales = scales * factor
-    table.forward = lambda input: nn.functional.embedding(input, rows).float() * nn.functional.embedding(input, scales)  # type: ignore[method-assign]
+    scales = weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / _INT8_MAX  # [tokens, 1]
+    rows = (weight / scales).round().to(torch.int8)
+    scales = scales * getattr(table, "embed_scale", 1)  # some architectures multiply what they look up
+
+    def look_up(input: torch.Tensor) -> torch.Tensor:
+        return nn.functional.embedding(input, rows).float() * nn.functional.embedding(input, scales)
+
+    table.forward = look_up  # type: ignore[method-assign]
 
 # %% ../../nbs/deploy/conversion.ipynb #a1572f04
-Reader = Callable[[torch.Tensor], torch.Tensor]  # ids of shape [1, length] to a vector of shape [1, width]
-
-
 def _even_out(layer: Any, peaks: torch.Tensor) -> None:
+    "Have `layer` divide its inputs by the root of their `peaks`, with weights that make up for it."
     scales = peaks.clamp_min(max(float(peaks.median()), 1e-6)).sqrt()
     layer.weight.data = layer.weight * (scales[:, None] if isinstance(layer, Conv1D) else scales)
     layer.register_buffer("evening", 1 / scales)
     layer.register_forward_pre_hook(lambda layer, inputs: (inputs[0] * layer.evening,))
 
-
+# %% ../../nbs/deploy/conversion.ipynb #95f9e0c3
 def smooth(network: nn.Module, run: Callable[[], object]) -> None:
     "Divide each input of each matrix by the root of its peak during `run`, and multiply its weights by the same."
     peaks: dict[nn.Module, torch.Tensor] = {}
@@ -71,58 +78,77 @@ def smooth(network: nn.Module, run: Callable[[], object]) -> None:
     for layer, peak in peaks.items():
         _even_out(layer, peak)
 
-# %% ../../nbs/deploy/conversion.ipynb #38011108
+# %% ../../nbs/deploy/conversion.ipynb #04875153
+Reader = Callable[[torch.Tensor], torch.Tensor]  # ids of shape [1, length] to a vector of shape [1, width]
+
+
 class _Traced(nn.Module):
+    "A function as a module, which is what the exporter takes."
+
     def __init__(self, network: nn.Module, read: Reader) -> None:
         super().__init__()
-        self.network, self.read = network, read
+        self.network = network
+        self.read = read
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:
         return self.read(ids)
 
 
 def _example(backbone: Backbone, length: int) -> torch.Tensor:
+    "Return a framed chunk of `length` random tokens, or of as many as fit."
     before, after = backbone.frame
     ordinary = np.setdiff1d(np.arange(len(backbone.tokenizer)), backbone.tokenizer.all_special_ids)
     text = np.random.default_rng(length).choice(ordinary, min(length, backbone.max_length - len(before) - len(after)))
     return torch.from_numpy(np.concatenate([before, text, after]))[None]
 
+# %% ../../nbs/deploy/conversion.ipynb #6cdbfd88
+_TOLERANCE = 0.003  # of the largest output: more than the order of a sum explains
+
+
+def _check(graph: bytes, backbone: Backbone, read: Reader) -> None:
+    "Raise a `ValueError` unless `graph` matches `read` on a short, a middling and the longest text."
+    session = open_session(graph)
+    for length in (1, 22, backbone.max_length):
+        ids = _example(backbone, length)
+        found = session.run(None, {"ids": ids.numpy()})[0]
+        wanted = read(ids).numpy()
+        if not np.abs(found - wanted).max() <= _TOLERANCE * np.abs(wanted).max():  # NaN fails too
+            raise ValueError(f"the graph gives other numbers for {ids.shape[1]} tokens")
+
 
 def _trace(backbone: Backbone, read: Reader) -> bytes:
-    "The graph in full precision, once it has matched torch on texts of other lengths."
-    file, module = io.BytesIO(), _Traced(backbone.network, read).eval()
+    "Return the graph in full precision, once it has matched torch on texts of other lengths."
+    file = io.BytesIO()
+    module = _Traced(backbone.network, read).eval()
     names: dict[str, Any] = {"input_names": ["ids"], "output_names": ["output"], "dynamic_axes": {"ids": {1: "length"}}}
     with warnings.catch_warnings(action="ignore"), quietly():
         torch.onnx.export(module, (_example(backbone, 9),), file, dynamo=False, opset_version=20, **names)  # type: ignore[arg-type]
-    session = open_session(file.getvalue())
-    for ids in (_example(backbone, length) for length in (1, 22, backbone.max_length)):
-        found, wanted = session.run(None, {"ids": ids.numpy()})[0], read(ids).numpy()
-        if not np.abs(found - wanted).max() <= 0.003 * np.abs(wanted).max():
-            raise ValueError(f"the graph gives other numbers for {ids.shape[1]} tokens")
-    return file.getvalue()
+    graph = file.getvalue()
+    _check(graph, backbone, read)
+    return graph
 
-
+# %% ../../nbs/deploy/conversion.ipynb #ca54c91e
 def _rounded(graph: bytes) -> bytes:
-    "`graph` with int8 matrices, each column on its own scale."
-    model, quantization = from_extra("onnx").load_from_string(graph), from_extra("onnxruntime.quantization")
+    "Return `graph` with int8 matrices, each column on its own scale."
+    model = from_extra("onnx").load_from_string(graph)
+    quantization = from_extra("onnxruntime.quantization")
     quantization.quant_utils.add_pre_process_metadata(model)  # the runtime optimises the graph when it opens it
     with TemporaryDirectory(prefix="lowlm-") as home:
         file = Path(home, "int8.onnx")
         quantization.quantize_dynamic(model, file, op_types_to_quantize=["MatMul"], per_channel=True)
         return file.read_bytes()
 
-# %% ../../nbs/deploy/conversion.ipynb #51bb88ce
-def to_graph(backbone: Backbone, reader: Callable[[Backbone], Reader], sample: Sequence[str]) -> OnnxNetwork:
-    "What `reader` makes of `backbone`, as an int8 graph for texts like `sample`. It uses up `backbone`."
-    from_extra("onnx")
-    backbone = replace(backbone, network=backbone.network.cpu().eval(), hardware=Hardware.find("cpu", "fp32"))
-    backbone.network.config._attn_implementation = "eager"
-    round_table(backbone.embeddings)
-    read, chunks = reader(backbone), [torch.from_numpy(text[0])[None] for text in backbone.chunks(sample[:64])]
+# %% ../../nbs/deploy/conversion.ipynb #02e3f9bb
+_SAMPLE_TEXTS = 64  # on which the peaks of the activations are measured
+
+
+def _smoothed_graph(backbone: Backbone, read: Reader, sample: Sequence[str]) -> bytes:
+    "Return the graph of `read`, evened out on `sample`, or say why there is none."
+    chunks = [torch.from_numpy(text[0])[None] for text in backbone.chunks(sample[:_SAMPLE_TEXTS])]
     try:
         with torch.no_grad():
             smooth(backbone.network, lambda: list(map(read, chunks)))
-            traced = _trace(backbone, read)
+            return _trace(backbone, read)
     except (UserError, MemoryError):
         raise
     except Exception as error:  # the exporter and the runtime each have errors of their own
@@ -131,8 +157,15 @@ def to_graph(backbone: Backbone, reader: Callable[[Backbone], Reader], sample: S
             f"ONNX cannot express this {backbone.network.config.model_type} network ({reason}). "
             "Use --student, which works for every model."
         ) from None
-    tokenizer, (before, after) = backbone.tokenizer, backbone.frame
-    before, after = before.astype(np.int64), after.astype(np.int64)
-    return OnnxNetwork(
-        _rounded(traced), plain_encoder(tokenizer), before, after, backbone.max_length, tokenizer.pad_token_id
-    )
+
+# %% ../../nbs/deploy/conversion.ipynb #a54de1d0
+def to_graph(backbone: Backbone, reader: Callable[[Backbone], Reader], sample: Sequence[str]) -> OnnxNetwork:
+    "Return what `reader` makes of `backbone`, as an int8 graph for texts like `sample`. It uses up `backbone`."
+    from_extra("onnx")
+    backbone = replace(backbone, network=backbone.network.cpu().eval(), hardware=Hardware.find("cpu", "fp32"))
+    backbone.network.config._attn_implementation = "eager"
+    round_table(backbone.embeddings)
+    graph = _rounded(_smoothed_graph(backbone, reader(backbone), sample))
+    before, after = (ids.astype(np.int64) for ids in backbone.frame)
+    tokenizer = backbone.tokenizer
+    return OnnxNetwork(graph, plain_encoder(tokenizer), before, after, backbone.max_length, tokenizer.pad_token_id)

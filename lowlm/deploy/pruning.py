@@ -21,59 +21,75 @@ from ..models.backbone import Backbone, find_blocks
 from ..storage.messages import progress
 from ..vocab.ids import Ids
 
-# %% ../../nbs/deploy/pruning.ipynb #666bcbb3
+# %% ../../nbs/deploy/pruning.ipynb #9ff6148d
+_ROUNDS = 32  # at most: thousands of neurons are chosen several at a time
+
+
+def _gains(gram: Tensor, cross: Tensor, groups: Tensor, jitter: Tensor) -> Tensor:
+    "Return how much of the target's squared error each of `groups` would explain alone."
+    size = groups.shape[1]
+    own = gram[groups[:, :, None], groups[:, None]] + jitter  # [groups, size, size]
+    with_target = cross.view(len(groups), size, -1)  # [groups, size, width]
+    weights = with_target / own if size == 1 else torch.linalg.solve(own, with_target)
+    return (with_target * weights).sum((1, 2))
+
+# %% ../../nbs/deploy/pruning.ipynb #08d73203
 def choose_units(gram: Tensor, cross: Tensor, size: int, count: int) -> Tensor:
-    "The units of the best `count` groups of `size` neighbours."
-    gram, cross, groups = gram.clone(), cross.clone(), torch.arange(len(gram), device=gram.device).view(-1, size)
+    "Return the units of the best `count` groups of `size` neighbours."
+    gram = gram.clone()  # [units, units]
+    cross = cross.clone()  # [units, width]
+    groups = torch.arange(len(gram), device=gram.device).view(-1, size)
     jitter = 1e-6 * gram.diagonal().mean() * torch.eye(size, device=gram.device)
     chosen: list[int] = []
     while len(chosen) < count:
-        own, theirs = gram[groups[:, :, None], groups[:, None]] + jitter, cross.view(len(groups), size, -1)
-        gain = (theirs * (theirs / own if size == 1 else torch.linalg.solve(own, theirs))).sum((1, 2))
-        gain[chosen] = -torch.inf
-        best = gain.topk(min(1 + count // 32, count - len(chosen))).indices
-        chosen, units = chosen + best.tolist(), groups[best].flatten()
+        gains = _gains(gram, cross, groups, jitter)
+        gains[chosen] = -torch.inf
+        best = gains.topk(min(1 + count // _ROUNDS, count - len(chosen))).indices
+        chosen += best.tolist()
+        units = groups[best].flatten()
         explained = torch.linalg.solve(gram[units][:, units], gram[units]).T
         cross.addmm_(explained, cross[units], alpha=-1)
         gram.addmm_(explained, gram[units], alpha=-1)
     return groups[sorted(chosen)].flatten()
 
-# %% ../../nbs/deploy/pruning.ipynb #8797348c
+# %% ../../nbs/deploy/pruning.ipynb #daf95dcc
 def _keep(makers: Sequence[nn.Linear], mixer: nn.Linear, kept: Tensor) -> None:
+    "Drop all but the `kept` units from the outputs of `makers` and the inputs of `mixer`."
     for maker in makers:
-        maker.weight.data, maker.bias.data, maker.out_features = maker.weight[kept], maker.bias[kept], len(kept)
-    mixer.weight.data, mixer.in_features = mixer.weight[:, kept], len(kept)
+        maker.weight.data = maker.weight[kept]
+        maker.bias.data = maker.bias[kept]
+        maker.out_features = len(kept)
+    mixer.weight.data = mixer.weight[:, kept]
+    mixer.in_features = len(kept)
+
+# %% ../../nbs/deploy/pruning.ipynb #ce09793b
+_PULL = 0.02  # towards the old weights, as a share of a unit's mean sum of squares
 
 
 def _narrow(
     makers: Sequence[nn.Linear], mixer: nn.Linear, units: Tensor, target: Tensor, size: int, count: int
 ) -> None:
     "Keep `count` groups of the `units` that `makers` make, and refit `mixer` to `target`, pulled towards its old self."
-    means = units.mean(0), target.mean(0)
-    units = units - means[0]
+    unit_means = units.mean(0)
+    target_means = target.mean(0)
+    units = units - unit_means  # [tokens, units]
     gram = units.T @ units
-    pull = 0.02 * gram.diagonal().mean() + 1e-9
+    pull = _PULL * gram.diagonal().mean() + 1e-9
     gram.diagonal().add_(pull)
-    cross = units.T @ (target - means[1]) + pull * mixer.weight.T
-    _keep(makers, mixer, kept := choose_units(gram, cross, size, count))
-    weights = torch.linalg.solve(gram[kept][:, kept], cross[kept])
-    mixer.weight.data, mixer.bias.data = weights.T.contiguous(), means[1] - means[0][kept] @ weights
+    cross = units.T @ (target - target_means) + pull * mixer.weight.T
+    kept = choose_units(gram, cross, size, count)
+    _keep(makers, mixer, kept)
+    weights = torch.linalg.solve(gram[kept][:, kept], cross[kept])  # [kept, width]
+    mixer.weight.data = weights.T.contiguous()
+    mixer.bias.data = target_means - unit_means[kept] @ weights
 
-# %% ../../nbs/deploy/pruning.ipynb #daf95dcc
+# %% ../../nbs/deploy/pruning.ipynb #3fc96a9f
 class _Reached(Exception):
     "Ends a forward pass once its remainder is not needed."
 
 
-def _linears(block: nn.Module) -> list[nn.Linear]:
-    return [module for module in block.modules() if isinstance(module, nn.Linear)]
-
-
-def _rows(batches: Sequence[Tensor]) -> Tensor:
-    return torch.cat([batch.flatten(0, 1) for batch in batches]).float()
-
-
 def _watch(run: Callable[[Tensor], Any], batches: Sequence[Tensor], *inner: nn.Module) -> list[list[Tensor]]:
-    "What reaches each of the `inner` modules when `run` reads `batches`. It goes no further than the last."
+    "Return what reaches each of the `inner` modules when `run` reads `batches`. It goes no further than the last."
     found: dict[nn.Module, list[Tensor]] = {module: [] for module in inner}
 
     def note(module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -89,6 +105,10 @@ def _watch(run: Callable[[Tensor], Any], batches: Sequence[Tensor], *inner: nn.M
                 run(batch)
     return list(found.values())
 
+# %% ../../nbs/deploy/pruning.ipynb #ba680190
+def _linears(block: nn.Module) -> list[nn.Linear]:
+    return [module for module in block.modules() if isinstance(module, nn.Linear)]
+
 
 def _norms(block: nn.Module) -> list[nn.Module]:
     return [module for module in block.modules() if isinstance(module, nn.LayerNorm)]
@@ -97,58 +117,84 @@ def _norms(block: nn.Module) -> list[nn.Module]:
 def _head_size(backbone: Backbone) -> int:
     return int(backbone.network.config.hidden_size // backbone.network.config.num_attention_heads)
 
-# %% ../../nbs/deploy/pruning.ipynb #ce09793b
+
+def _rows(batches: Sequence[Tensor]) -> Tensor:
+    "Return the vectors of all tokens in `batches`, of shape [tokens, width]."
+    return torch.cat([batch.flatten(0, 1) for batch in batches]).float()
+
+# %% ../../nbs/deploy/pruning.ipynb #5148d368
+def _laid_out_as_bert(block: nn.Module, width: int) -> bool:
+    "Return whether `block` has four square matrices of attention, two feed-forward ones, and two normalisations."
+    *attention, up, down = _linears(block)
+    shapes = [linear.weight.shape for linear in attention] + [(up.in_features, down.out_features)]
+    return shapes == [(width, width)] * 5 and len(_norms(block)) == 2
+
+
+def _runs_alone(backbone: Backbone, block: nn.Module, states: Sequence[Tensor]) -> bool:
+    "Return whether a copy of the first `block` needs only the `states` before it, and still runs with one head."
+    block = copy.deepcopy(block)
+    *makers, mixer, _, _ = _linears(block)
+    with backbone.hardware.autocast():
+        needs_only_states = torch.equal(block(states[0]), states[1])
+    reads_them_unchanged = torch.equal(_watch(block, states[:1], makers[0])[0][0], states[0])
+    _keep(makers, mixer, torch.arange(_head_size(backbone)))
+    return needs_only_states and reads_them_unchanged and bool(block(states[0].float()).shape == states[1].shape)
+
+# %% ../../nbs/deploy/pruning.ipynb #d15f740a
 @torch.no_grad()
 def prunable(backbone: Backbone) -> bool:
-    "Whether every block is laid out as BERT's are, needs only its input, and still runs with one head."
+    "Return whether every block is laid out as BERT's are, needs only its input, and still runs with one head."
     with suppress(Exception):  # any other architecture, which may fail in any way
-        blocks, ids = find_blocks(backbone.network), torch.full((1, 4), 5, device=backbone.hardware.device)
-        states, width = backbone(ids, output_hidden_states=True).hidden_states, backbone.network.config.hidden_size
-        for block in blocks:
-            *attention, up, down = _linears(block)
-            shapes = [linear.weight.shape for linear in attention] + [(up.in_features, down.out_features)]
-            if shapes != [(width, width)] * 5 or len(_norms(block)) != 2:
-                return False
-        *makers, mixer, _, _ = _linears(block := copy.deepcopy(blocks[0]))
-        with backbone.hardware.autocast():
-            alone = torch.equal(block(states[0]), states[1])
-        plain = torch.equal(_watch(block, states[:1], makers[0])[0][0], states[0])
-        _keep(makers, mixer, torch.arange(_head_size(backbone)))
-        return alone and plain and bool(block(states[0].float()).shape == states[1].shape)
+        blocks = find_blocks(backbone.network)
+        ids = torch.full((1, 4), 5, device=backbone.hardware.device)  # any short text
+        states = backbone(ids, output_hidden_states=True).hidden_states
+        width = backbone.network.config.hidden_size
+        return all(_laid_out_as_bert(block, width) for block in blocks) and _runs_alone(backbone, blocks[0], states)
     return False
 
 
 def block_weights(backbone: Backbone) -> int:
-    "The weights outside the embedding tables, which is about the multiplications for each token."
+    "Return the number of weights outside the embedding tables, which is about the multiplications for each token."
     tables = {module.weight for module in backbone.network.modules() if isinstance(module, nn.Embedding)}
     return sum(weight.numel() for weight in set(backbone.network.parameters()) - tables)
 
-# %% ../../nbs/deploy/pruning.ipynb #3fc96a9f
+# %% ../../nbs/deploy/pruning.ipynb #7e85e356
+_HEAD_FAVOUR = 1.6  # heads keep this many times the block's share, and neurons pay for it
+_NEURON_STEP = 16  # a width that matrix products handle well
+
+
+def _sizes(width: int, neurons: int, head_size: int, share: float) -> tuple[int, int]:
+    "Return how many heads and neurons make up `share` of a block. A unit of a head has twice a neuron's weights."
+    heads = max(1, round(width / head_size * min(1, _HEAD_FAVOUR * share)))
+    spare = share * (2 * width + neurons) - 2 * heads * head_size
+    return heads, min(neurons, max(_NEURON_STEP, round(spare / _NEURON_STEP) * _NEURON_STEP))
+
+# %% ../../nbs/deploy/pruning.ipynb #e81db407
 def _prune_block(
     teacher: Backbone, old: nn.Module, new: nn.Module, theirs: list[Tensor], ours: list[Tensor], share: float
 ) -> tuple[list[Tensor], list[Tensor]]:
     "Prune `new`, a copy of `old`. They read `ours` and `theirs`, and what each makes of that is returned."
-    (*makers, mixer, up, down), size, running = _linears(new), _head_size(teacher), teacher.hardware.autocast
-    with running():
-        sums = _watch(old, theirs, *_norms(old))
+    *makers, mixer, up, down = _linears(new)
+    head_size = _head_size(teacher)
+    heads, neurons = _sizes(mixer.in_features, up.out_features, head_size, share)
+    with teacher.hardware.autocast():
+        first_sums, second_sums = _watch(old, theirs, *_norms(old))
         (units,) = _watch(new, ours, mixer)
-    heads = max(1, round(mixer.in_features / size * min(1, 1.6 * share)))
-    spare = share * (2 * mixer.in_features + up.out_features) - 2 * heads * size
-    _narrow(makers, mixer, _rows(units), _rows(sums[0]) - _rows(ours), size, heads)
-    with running():
+    _narrow(makers, mixer, _rows(units), _rows(first_sums) - _rows(ours), head_size, heads)
+    with teacher.hardware.autocast():
         states, units = _watch(new, ours, up, down)
-    neurons = min(up.out_features, max(16, round(spare / 16) * 16))
-    _narrow([up], down, _rows(units), _rows(sums[1]) - _rows(states), 1, neurons)
-    with running():
-        return [_norms(old)[1](batch) for batch in sums[1]], [new(batch) for batch in ours]
+    _narrow([up], down, _rows(units), _rows(second_sums) - _rows(states), 1, neurons)
+    with teacher.hardware.autocast():
+        return [_norms(old)[1](batch) for batch in second_sums], [new(batch) for batch in ours]
 
-
+# %% ../../nbs/deploy/pruning.ipynb #b5101fc0
 @torch.no_grad()
 def pruned(teacher: Backbone, chunks: Sequence[Ids], share: float) -> Backbone:
-    "A copy of `teacher` with about `share` of each block's weights, chosen and refitted on `chunks` of text."
+    "Return a copy of `teacher` with about `share` of each block's weights, chosen and refitted on `chunks` of text."
     student = replace(teacher, network=copy.deepcopy(teacher.network))
     alike = (np.stack(list(group)) for _, group in groupby(sorted(chunks, key=len), len))  # so that none is padded
-    batches, blocks = [torch.from_numpy(ids).to(teacher.hardware.device) for ids in alike], find_blocks(teacher.network)
+    batches = [torch.from_numpy(ids).to(teacher.hardware.device) for ids in alike]
+    blocks = find_blocks(teacher.network)
     theirs = ours = _watch(teacher, batches, blocks[0])[0]
     for old, new in progress(list(zip(blocks, find_blocks(student.network))), "Pruning", unit="block"):
         theirs, ours = _prune_block(teacher, old, new, theirs, ours, share)

@@ -17,15 +17,15 @@ from scipy import sparse
 from ..data.labelled.rows import LabelledTexts
 from ..data.text import Flags, Floats
 from .calibration import Calibration
-from .linear import load_encoder, save_encoder
-from .ngrams import count_ngrams
+from .cross_validation import Fitted, cross_fitted
+from .linear import linear_weights, load_encoder, save_encoder
+from .ngrams import TfIdf, count_ngrams
 from .predictor import Predictor, Store
 
 if TYPE_CHECKING:
     from lowlm.models.encoder import Encoder
-    from lowlm.predictors.cross_validation import Fitted
 
-# %% ../../nbs/predictors/baselines.ipynb #85dd9002
+# %% ../../nbs/predictors/baselines.ipynb #9a1a8352
 @dataclass(frozen=True, eq=False, repr=False)
 class Words(Predictor):
     "A weighted sum of word counts or, if there is an `idf`, of their TF-IDF."
@@ -36,6 +36,7 @@ class Words(Predictor):
     weights: Floats  # [words + 1, labels]; the last row is the bias
 
     def features(self, counts: Any) -> Any:
+        "Return the `counts` of the known words, or their TF-IDF with each row scaled to a length of one."
         known = counts[:, self.buckets].astype(np.float32)
         if not len(self.idf):
             return known
@@ -43,6 +44,7 @@ class Words(Predictor):
         return sparse.diags_array(1 / np.maximum(np.sqrt(weighted.power(2).sum(1)), 1e-12)) @ weighted
 
     def apply(self, counts: Any) -> Floats:
+        "Return scores from counts that are already computed."
         return np.asarray(self.features(counts) @ self.weights[:-1] + self.weights[-1])
 
     def scores(self, texts: Sequence[str]) -> Floats:
@@ -56,35 +58,50 @@ class Words(Predictor):
     def load(cls, store: Store, name: str, calibration: Calibration, saved: dict[str, Any]) -> Self:
         return cls(calibration, **store.arrays(name))
 
-
-def fit_words(name: str, train: LabelledTexts, valid: LabelledTexts, seed: int = 0) -> "Fitted[Words]":
-    "The baseline `name`, such as `bayes-tfidf`, with its probabilities and the targets for held-out rows."
+# %% ../../nbs/predictors/baselines.ipynb #ee42855d
+def _logistic(features: Any, answers: Any) -> Floats:
+    "Return the weights of a logistic regression, with the bias last."
     from sklearn.linear_model import LogisticRegression
+
+    fitted = LogisticRegression(max_iter=1000).fit(features, answers)
+    return np.asarray(np.c_[fitted.coef_, fitted.intercept_].T)
+
+
+def _bayes(features: Any, answers: Any) -> Floats:
+    "Return the weights of naive Bayes for each class or, with two classes, the second's lead."
     from sklearn.naive_bayes import MultinomialNB
 
-    from lowlm.predictors.cross_validation import cross_fitted
-    from lowlm.predictors.linear import linear_weights
-    from lowlm.predictors.ngrams import TfIdf
+    fitted = MultinomialNB().fit(features, answers)
+    logs = np.c_[fitted.feature_log_prob_, fitted.class_log_prior_].T  # [words + 1, classes]
+    return np.asarray(logs if logs.shape[1] > 2 else np.diff(logs))
 
-    def learn(features: Any, answers: Any) -> Floats:
-        if name.startswith("logistic"):
-            found = LogisticRegression(max_iter=1000).fit(features, answers)
-            return np.asarray(np.c_[found.coef_, found.intercept_].T)
-        found = MultinomialNB().fit(features, answers)
-        logs = np.c_[found.feature_log_prob_, found.class_log_prior_].T
-        return np.asarray(logs if logs.shape[1] > 2 else np.diff(logs))
+# %% ../../nbs/predictors/baselines.ipynb #e8a8fcb1
+def fit_words(name: str, train: LabelledTexts, valid: LabelledTexts, seed: int = 0) -> Fitted[Words]:
+    "Return the baseline `name`, such as `bayes-tfidf`, calibrated on held-out rows."
+    learn = _logistic if name.startswith("logistic") else _bayes
+    counts = count_ngrams(train.texts, words_only=True)
 
     def fit(rows: Flags) -> Words:
         tfidf = TfIdf.fit(counts[rows])
-        words = Words(
-            Calibration(train.multi_label), tfidf.buckets, tfidf.idf[: None if "tfidf" in name else 0], tfidf.idf
-        )
+        idf = tfidf.idf if "tfidf" in name else tfidf.idf[:0]
+        words = Words(Calibration(train.multi_label), tfidf.buckets, idf, weights=np.zeros(0))
         return replace(words, weights=linear_weights(learn, words.features(counts[rows]), train.take(rows)))
 
-    counts = count_ngrams(train.texts, words_only=True)
     return cross_fitted(fit, lambda words, rows: words.apply(counts[rows]), train, valid, seed=seed)
 
 # %% ../../nbs/predictors/baselines.ipynb #bc1da7eb
+def _leaves(nodes: dict[str, NDArray[Any]], embeddings: Floats) -> NDArray[Any]:
+    "Return the leaf that each row reaches in each tree, of shape [rows, trees]."
+    rows = np.arange(len(embeddings))[:, None]
+    current = np.tile(nodes["roots"], (len(rows), 1))
+    while True:
+        goes_right = embeddings[rows, nodes["feature"][current]] > nodes["threshold"][current]
+        following = nodes["children"][current, goes_right.astype(int)]
+        if np.array_equal(following, current):
+            return current
+        current = following
+
+# %% ../../nbs/predictors/baselines.ipynb #c82ef6fe
 @dataclass(frozen=True, eq=False, repr=False)
 class Forest(Predictor):
     "Decision trees over the embedding of an `encoder`."
@@ -94,12 +111,10 @@ class Forest(Predictor):
     encoder: Any  # an `Encoder`, or its `OnnxNetwork` once exported
 
     def apply(self, embeddings: Floats) -> Floats:
-        nodes, rows = self.nodes, np.arange(len(embeddings))[:, None]
-        at, before = np.tile(nodes["roots"], (len(rows), 1)), None
-        while not np.array_equal(at, before):  # type: ignore[arg-type]
-            right = embeddings[rows, nodes["feature"][at]] > nodes["threshold"][at]
-            at, before = nodes["children"][at, right.astype(int)], at
-        shares = (sum(nodes["shares"][tree] for tree in at.T) + 0.5) / (at.shape[1] + 1)
+        "Return scores from embeddings that are already computed."
+        leaves = _leaves(self.nodes, embeddings)
+        votes = sum(self.nodes["shares"][tree] for tree in leaves.T)  # [rows, labels]
+        shares = (votes + 0.5) / (leaves.shape[1] + 1)
         return np.asarray(np.log(shares / (1 - shares) if self.calibration.multi_label else shares))
 
     def scores(self, texts: Sequence[str]) -> Floats:
@@ -113,27 +128,32 @@ class Forest(Predictor):
     def load(cls, store: Store, name: str, calibration: Calibration, saved: dict[str, Any]) -> Self:
         return cls(calibration, store.arrays(name), load_encoder(store, saved))
 
+# %% ../../nbs/predictors/baselines.ipynb #78767ae2
+def _children(tree: Any) -> NDArray[Any]:
+    "Return each node's left and right child, of shape [nodes, 2]. A leaf is its own."
+    pairs = np.c_[tree.children_left, tree.children_right]
+    return np.where(pairs < 0, np.arange(len(pairs))[:, None], pairs)
+
 
 def _nodes(embeddings: Floats, targets: Flags, seed: int) -> dict[str, NDArray[Any]]:
+    "Return the table of nodes of a forest that scikit-learn fits."
     from sklearn.ensemble import RandomForestRegressor
 
     # On zeros and ones, the squared error is the Gini impurity: these are a classifier's trees, for any kind of task.
     answers = targets[:, 0] if targets.shape[1] == 1 else targets  # scikit-learn warns of a table with one column
-    forest = RandomForestRegressor(max_features="sqrt", random_state=seed, n_jobs=-1).fit(embeddings, answers * 1.0)
+    forest = RandomForestRegressor(max_features="sqrt", random_state=seed, n_jobs=-1)
+    forest.fit(embeddings, answers.astype(float))
     trees = [tree.tree_ for tree in forest.estimators_]
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
-    pairs = [np.c_[tree.children_left, tree.children_right] for tree in trees]
     return {
         "roots": roots,
         "feature": np.concatenate([tree.feature.clip(0) for tree in trees]),
         "threshold": np.concatenate([tree.threshold for tree in trees]),
-        "children": np.concatenate(
-            [root + np.where(p < 0, np.arange(len(p))[:, None], p) for root, p in zip(roots, pairs)]
-        ),
+        "children": np.concatenate([root + _children(tree) for root, tree in zip(roots, trees)]),
         "shares": np.concatenate([tree.value[:, :, 0] for tree in trees]).astype(np.float32),
     }
 
-
+# %% ../../nbs/predictors/baselines.ipynb #2f1445b5
 def _known_nodes(embeddings: Floats, targets: Flags, known: Flags, seed: int) -> dict[str, NDArray[Any]]:
     "Return one table of nodes, with a forest for each set of labels that are known in the same rows."
     patterns = [rows for rows in np.unique(known.T, axis=0) if rows.any()]
@@ -150,14 +170,13 @@ def _known_nodes(embeddings: Floats, targets: Flags, known: Flags, seed: int) ->
         first += len(shares)
     return {name: np.concatenate([nodes[name] for nodes in forests]) for name in forests[0]}
 
-
-def fit_forest(train: LabelledTexts, valid: LabelledTexts, encoder: "Encoder", seed: int = 0) -> "Fitted[Forest]":
-    "A forest of 100 trees, with its probabilities and the targets for held-out rows."
-    from lowlm.predictors.cross_validation import cross_fitted
+# %% ../../nbs/predictors/baselines.ipynb #b5de1f48
+def fit_forest(train: LabelledTexts, valid: LabelledTexts, encoder: "Encoder", seed: int = 0) -> Fitted[Forest]:
+    "Return a forest of 100 trees, calibrated on held-out rows."
+    embeddings = encoder(train.texts)
 
     def fit(rows: Flags) -> Forest:
         nodes = _known_nodes(embeddings[rows], train.targets[rows], train.known[rows], seed)
         return Forest(Calibration(train.multi_label), nodes, encoder)
 
-    embeddings = encoder(train.texts)
     return cross_fitted(fit, lambda forest, rows: forest.apply(embeddings[rows]), train, valid, seed=seed)

@@ -13,18 +13,26 @@ import numpy as np
 
 from ..data.text import Flags, Floats
 
-# %% ../../nbs/predictors/calibration.ipynb #8d135697
+# %% ../../nbs/predictors/calibration.ipynb #83b4ffae
+_LEAST_PROBABILITY = 1e-12  # so that a sure mistake has a finite loss
+
+
 def row_losses(probabilities: Floats, targets: Flags, multi_label: bool, known: Flags | None = None) -> Floats:
     "Return each row's loss on its `targets`, in nats. If `known` is given, only those cells count."
     given = np.where(targets, probabilities, 1 - probabilities if multi_label else 1)
     if known is not None:
         given = np.where(known, given, 1)
-    return np.asarray(-np.log(np.maximum(given, 1e-12)).sum(1))
+    return np.asarray(-np.log(np.maximum(given, _LEAST_PROBABILITY)).sum(1))
 
 
 def log_loss(probabilities: Floats, targets: Flags, multi_label: bool, known: Flags | None = None) -> float:
     "Return the sum of the rows' losses."
     return float(row_losses(probabilities, targets, multi_label, known).sum())
+
+# %% ../../nbs/predictors/calibration.ipynb #7e1a17be
+_SCALE_PULL = 4.0  # the precision of the prior on the scale's logarithm: a standard deviation of a half
+_SHIFT_PULL = 0.5  # weaker, since a rare label does need a large shift
+_BOUNDS = (-5, 5)  # of the scale's logarithm, and of each shift
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class Calibration:
     shift: tuple[float, ...] = (0.0,)
 
     def __call__(self, scores: Floats) -> Floats:
+        "Return probabilities for `scores` of shape [rows, labels]."
         logits = scores.astype(np.float64) * self.scale + np.array(self.shift)
         normaliser = np.logaddexp(0, logits) if self.multi_label else np.logaddexp.reduce(logits, 1, keepdims=True)
         return np.asarray(np.exp(logits - normaliser))
@@ -47,21 +56,26 @@ class Calibration:
         "Return the calibration that best explains the `known` held-out `targets`. Few leave it near the `usual` scale."
         from scipy.optimize import minimize
 
-        def build(x: Floats) -> Calibration:
-            return cls(multi_label, usual * float(np.exp(x[0])), tuple(x[1:].tolist()) or (0.0,))
+        shifts = targets.shape[1] if multi_label else 0
+        pull = np.r_[_SCALE_PULL, np.full(shifts, _SHIFT_PULL)]
 
-        def loss(x: Floats) -> tuple[float, Floats]:
-            probabilities, pull = build(x)(scores), np.r_[4.0, np.full(len(x) - 1, 0.5)]
+        def build(parameters: Floats) -> Calibration:
+            return cls(multi_label, usual * float(np.exp(parameters[0])), tuple(parameters[1:].tolist()) or (0.0,))
+
+        def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
+            calibration = build(parameters)
+            probabilities = calibration(scores)
             error = probabilities - targets
             if known is not None:
                 error = np.where(known, error, 0)
-            slope = np.r_[(error * scores).sum() * build(x).scale, error.sum(0)[: len(x) - 1]]
-            return log_loss(probabilities, targets, multi_label, known) + pull @ x**2 / 2, slope + pull * x
+            loss = log_loss(probabilities, targets, multi_label, known)
+            gradient = np.r_[(error * scores).sum() * calibration.scale, error.sum(0)[:shifts]]
+            return loss + pull @ parameters**2 / 2, gradient + pull * parameters
 
-        start = np.zeros(1 + targets.shape[1] * multi_label)
-        return build(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-5, 5)] * len(start)).x)
+        start = np.zeros(1 + shifts)
+        return build(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=[_BOUNDS] * len(start)).x)
 
-# %% ../../nbs/predictors/calibration.ipynb #d6e29aa0
+# %% ../../nbs/predictors/calibration.ipynb #46d8d9c0
 _NEAREST = 1e-9  # that a probability may come to 0 or 1, so that its logit is finite
 _PULL = 2.0  # towards independent labels: as strong as about eight rows, so that a handful cannot move the fit far
 
@@ -76,9 +90,10 @@ def _features(probabilities: Floats, chosen: Flags, known: Flags | None = None) 
 
 
 def _sigmoid(logits: Floats) -> Floats:
+    "Return the logistic function, written so that it cannot overflow."
     return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
-
+# %% ../../nbs/predictors/calibration.ipynb #dd54c6ed
 @dataclass(frozen=True)
 class AnswerCalibration:
     "The coefficients of that regression. The defaults treat the labels as independent."

@@ -28,41 +28,73 @@ def blocks(sizes: Any, limit: int) -> Iterator[slice]:
         yield slice(start, stop)
         start = stop
 
-# %% ../../nbs/predictors/ngrams.ipynb #2478f1aa
+# %% ../../nbs/predictors/ngrams.ipynb #7c5e14ed
 BUCKETS = 2**20  # for letter sequences, and as many again for words
-_BLOCK_CHARACTERS = 2**16  # few enough to count inside the processor's cache
-_BLOCK_ENTRIES = 2**21  # of a table of counts, to weigh at once in about 100 MB
 _TOKEN = regex.compile(r"[\p{L}\p{M}\p{N}\u200c\u200d]+(?:['’][\p{L}\p{M}]+)*|\S")
-_BASE, _MIX, _SPACE = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15), ord(" ")
+_SPACE = ord(" ")
+_BASE = np.uint64(0x100000001B3)  # of the polynomial: the 64-bit FNV prime
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which carries every bit into the top ones
+
+
+def _spaced(text: str) -> str:
+    "Return the lower-case tokens of `text`, with a space on both sides of each."
+    return " ".join(["", *_TOKEN.findall(text.casefold().replace("’", "'")), ""])
 
 
 def _bucket(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    "Return the top 20 bits of the scrambled `hashes`."
     mixed = hashes * _MIX
     return np.asarray(((mixed ^ (mixed >> np.uint64(32))) * _MIX) >> np.uint64(44), np.int64)
 
+# %% ../../nbs/predictors/ngrams.ipynb #c05c4a17
+_LONGEST_RUN = 5  # of letters
 
+
+def _letter_keys(codes: NDArray[np.uint64], offsets: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    "Return the keys of the runs of each length inside a word. The spaces at its ends count as letters."
+    is_letter = codes != _SPACE
+    keys = [(offsets + _bucket(codes))[is_letter]]
+    hashes = codes  # of the run that starts at each place
+    inside = is_letter[:-1] | is_letter[1:]  # a pair needs one letter
+    for length in range(2, _LONGEST_RUN + 1):
+        hashes = hashes[:-1] * _BASE + codes[length - 1 :]
+        if length > 2:  # a longer run has no space in its middle
+            inside = inside[:-1] & is_letter[length - 2 : -1]
+        keys.append((offsets[: len(hashes)] + _bucket(hashes))[inside])
+    return keys
+
+# %% ../../nbs/predictors/ngrams.ipynb #7abb782a
+def _word_keys(codes: NDArray[np.uint64], offsets: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    "Return the keys of the words, and those of pairs of neighbouring words."
+    is_letter = codes != _SPACE
+    starts = np.flatnonzero(~is_letter[:-1] & is_letter[1:]) + 1
+    if not len(starts):
+        return [offsets[:0], offsets[:0]]
+    places = np.arange(len(codes))
+    place_in_word = places - np.maximum.accumulate(np.where(is_letter, 0, places))
+    words = np.add.reduceat(codes * is_letter * _BASE ** place_in_word.astype(np.uint64), starts)
+    pairs = words[:-1] * _MIX + words[1:]
+    offsets = offsets[starts] + BUCKETS
+    same_text = offsets[:-1] == offsets[1:]
+    return [offsets + _bucket(words), (offsets[1:] + _bucket(pairs))[same_text]]
+
+# %% ../../nbs/predictors/ngrams.ipynb #10fc7fb6
 def _count_block(texts: Sequence[str], words_only: bool) -> sparse.csr_array:
-    spaced = [" ".join(["", *_TOKEN.findall(text.casefold().replace("’", "'")), ""]) for text in texts]
+    "Return the counts of a few `texts`, of shape [texts, buckets of letters + buckets of words]."
+    spaced = [_spaced(text) for text in texts]
     codes = np.frombuffer("".join(spaced).encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
-    row = np.repeat(np.arange(len(texts)) * 2 * BUCKETS, [len(text) for text in spaced])  # added to a bucket
-    letter = codes != _SPACE
-    # Runs of one to five letters inside a word. The spaces at its ends count as letters.
-    keys, hashes, inside = [(row + _bucket(codes))[letter]], codes, np.ones(len(codes), bool)
-    for n in range(2, 6):
-        hashes = hashes[:-1] * _BASE + codes[n - 1 :]
-        inside = inside[:-1] & letter[n - 2 : -1] if n > 2 else letter[:-1] | letter[1:]
-        keys.append((row[: len(hashes)] + _bucket(hashes))[inside])
-    # Words, and pairs of neighbouring words.
-    if len(starts := np.flatnonzero(~letter[:-1] & letter[1:]) + 1):
-        offset = np.arange(len(codes)) - np.maximum.accumulate(np.where(letter, 0, np.arange(len(codes))))
-        words, row = np.add.reduceat(codes * letter * _BASE ** offset.astype(np.uint64), starts), row[starts] + BUCKETS
-        keys += [row + _bucket(words), (row[1:] + _bucket(words[:-1] * _MIX + words[1:]))[row[:-1] == row[1:]]]
-    keys = [keys[0][:0], *keys[5:6]] if words_only else keys
-    found, counts = np.unique(np.concatenate(keys), return_counts=True)
-    pointers = np.searchsorted(found, np.arange(len(texts) + 1) * 2 * BUCKETS)
+    offsets = np.repeat(np.arange(len(texts)) * 2 * BUCKETS, [len(text) for text in spaced])  # for each character
+    words, pairs = _word_keys(codes, offsets)
+    keys = words if words_only else np.concatenate([*_letter_keys(codes, offsets), words, pairs])
+    found, counts = np.unique(keys, return_counts=True)
     counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
-    parts = counts, (found % (2 * BUCKETS)).astype(np.int32), pointers.astype(np.int32)
-    return sparse.csr_array(parts, shape=(len(texts), 2 * BUCKETS))
+    columns = (found % (2 * BUCKETS)).astype(np.int32)
+    pointers = np.searchsorted(found, np.arange(len(texts) + 1) * 2 * BUCKETS).astype(np.int32)
+    return sparse.csr_array((counts, columns, pointers), shape=(len(texts), 2 * BUCKETS))
+
+# %% ../../nbs/predictors/ngrams.ipynb #f60967de
+_BLOCK_CHARACTERS = 2**16  # few enough to count inside the processor's cache
+_BLOCK_ENTRIES = 2**21  # of a table of counts, to weigh at once in about 100 MB
 
 
 def count_ngrams(texts: Sequence[str], *, words_only: bool = False) -> sparse.csr_array:
@@ -73,14 +105,14 @@ def count_ngrams(texts: Sequence[str], *, words_only: bool = False) -> sparse.cs
         release_memory()  # the allocator would keep the blocks' memory, which is as much again
     return counts
 
-# %% ../../nbs/predictors/ngrams.ipynb #083be22e
+# %% ../../nbs/predictors/ngrams.ipynb #fa101c92
 def _row_blocks(counts: sparse.csr_array, rows: Flags | None) -> Iterator[sparse.csr_array]:
     "Yield the `rows` of `counts`, or all of them, a block at a time."
     numbers = np.arange(counts.shape[0]) if rows is None else np.flatnonzero(rows)
     for span in blocks(np.diff(counts.indptr)[numbers], _BLOCK_ENTRIES):
         yield counts[numbers[span]]
 
-
+# %% ../../nbs/predictors/ngrams.ipynb #083be22e
 @dataclass(frozen=True)
 class TfIdf:
     "The buckets that the training texts use, and how informative each is."
@@ -114,6 +146,7 @@ class TfIdf:
         return sparse.csr_array((values[:filled], columns[:filled], pointers), shape=shape)
 
     def _weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
+        "Return logarithmic counts times their IDF, with letters and words each scaled to a squared length of a half."
         weighted = counts[:, self.buckets]
         values = (1 + np.log(weighted.data.astype(np.float32))) * self.idf[weighted.indices]
         rows = np.repeat(np.arange(counts.shape[0]), np.diff(weighted.indptr))

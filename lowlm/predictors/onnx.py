@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,40 +22,41 @@ from .predictor import Predictor, Store
 from ..storage.messages import UserError, progress
 from ..vocab.ids import Ids, cut
 
-if TYPE_CHECKING:
-    pass
-
-# %% ../../nbs/predictors/onnx.ipynb #44d97618
+# %% ../../nbs/predictors/onnx.ipynb #4bbdaa20
 def from_extra(module: str) -> Any:
-    "`module`, which comes with lowlm's `onnx` extra."
+    "Return `module`, which comes with lowlm's `onnx` extra."
     try:
         return import_module(module)
     except ImportError as error:
         raise UserError(f"Exported models need {module} ({error}). Run: pip install 'lowlm[onnx]'") from None
 
-
+# %% ../../nbs/predictors/onnx.ipynb #924f96c6
 @cache
 def _overflows() -> bool:
-    "Whether this processor's faster int8 product goes wrong on large numbers, as it does on x86 without VNNI."
+    "Return whether this processor's faster int8 product goes wrong on large numbers, as on x86 without VNNI."
     probe = from_extra("onnx.parser").parse_model("""<ir_version: 9, opset_import: ["": 20]>
         probe (uint8[1, 64] a, int8[64, 16] b) => (int32[1, 16] c) { c = MatMulInteger(a, b) }""")
     session = from_extra("onnxruntime").InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
     (found,) = session.run(None, {"a": np.full((1, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)})
     return bool((found != 64 * 255 * 127).any())
 
+# %% ../../nbs/predictors/onnx.ipynb #c807c0e8
+_FATAL_ONLY = 4  # ONNX Runtime's level of logging; its errors still arrive as exceptions
+
 
 def open_session(graph: bytes) -> Any:
-    "An ONNX Runtime session that runs `graph` on one core."
+    "Return an ONNX Runtime session that runs `graph` on one core."
     runtime = from_extra("onnxruntime")
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _FATAL_ONLY
     options.add_session_config_entry("session.x64quantprecision", str(int(_overflows())))
     # A graph can name other files as the home of its weights. Under this path there are none.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     slower = ["SkipLayerNormFusion"]  # than the two operations that it replaces
     return runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"], disabled_optimizers=slower)
 
-
+# %% ../../nbs/predictors/onnx.ipynb #29584e2e
 @dataclass(frozen=True, eq=False, repr=False)
 class OnnxNetwork:
     "Texts to vectors. A long text gets the mean over its chunks."
@@ -71,7 +72,7 @@ class OnnxNetwork:
     def session(self) -> Any:
         return open_session(self.onnx)
 
-    def _one(self, text: str) -> Floats:
+    def _read(self, text: str) -> Floats:
         ids = np.array(self.tokenizer.encode(text, add_special_tokens=False).ids, np.int64)
         chunks = cut(ids, self.before, self.after, self.max_length, self.filler)
         return np.asarray(np.mean([self.session.run(None, {"ids": chunk[None]})[0][0] for chunk in chunks], 0))
@@ -81,7 +82,8 @@ class OnnxNetwork:
 
         self.session  # noqa: B018 - opened once, before the threads start
         with ThreadPoolExecutor(cpu_count()) as threads:
-            return np.stack(list(progress(threads.map(self._one, texts), "Reading", total=len(texts), unit="text")))
+            vectors = threads.map(self._read, texts)
+            return np.stack(list(progress(vectors, "Reading", total=len(texts), unit="text")))
 
     def save(self, store: Store, name: str) -> None:
         "Write the graph, its tokenizer and the frame of a chunk into three files that start with `name`."
@@ -101,7 +103,7 @@ class OnnxNetwork:
             tokenizer.encode_special_tokens = True
             onnx = (store.folder / f"{name}.onnx").read_bytes()
             graph = cls(onnx, tokenizer, arrays["before"], arrays["after"], *arrays["sizes"].tolist())
-            graph._one("a")
+            graph._read("a")
         except UserError:
             raise
         except Exception as error:  # both libraries raise classes that derive from nothing narrower

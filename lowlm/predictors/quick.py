@@ -18,7 +18,7 @@ from ..data.labelled.rows import LabelledTexts
 from ..data.text import Flags, Floats
 from .calibration import Calibration, row_losses
 from .cross_validation import Fitted, calibrated, held_out_scores
-from .linear import Linear
+from .linear import MARGIN_SCALE, Linear
 from .ngrams import TfIdf, count_ngrams
 
 if TYPE_CHECKING:
@@ -26,11 +26,14 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/predictors/quick.ipynb #f9d4f433
 def _row_weights(targets: Flags, multi_label: bool) -> Floats:
+    "Return a weight for each row, so that exclusive classes count equally."
     if multi_label:
         return np.ones(len(targets))
-    return np.asarray(targets @ (len(targets) / max(1, targets.any(0).sum()) / np.maximum(targets.sum(0), 1)))
+    classes = max(1, targets.any(0).sum())
+    class_weights = len(targets) / classes / np.maximum(targets.sum(0), 1)
+    return np.asarray(targets @ class_weights)
 
-
+# %% ../../nbs/predictors/quick.ipynb #da03b59a
 def ridge(
     ngrams: Any, dense: Floats, answers: Floats, weights: Floats, penalty: float, known: Flags | bool = True
 ) -> Floats:
@@ -42,7 +45,8 @@ def ridge(
     def times(flat: Floats) -> Floats:
         duals = flat.reshape(answers.shape).astype(np.float32)
         first, second, constant = coefficients(duals)
-        product = ngrams @ first + dense @ second + constant + duals * (penalty / weights)[:, None]
+        of_ngrams, of_dense, constant = coefficients(duals)
+        product = ngrams @ of_ngrams + dense @ of_dense + constant + duals * (penalty / weights)[:, None]
         return np.where(known, product, 0).ravel()  # so that the dual of an unknown answer never leaves zero
 
     operator = LinearOperator((answers.size,) * 2, times, dtype=float)
@@ -50,14 +54,31 @@ def ridge(
     return np.concatenate(coefficients(duals.reshape(answers.shape).astype(np.float32)))
 
 # %% ../../nbs/predictors/quick.ipynb #df2b05ab
-_HINTS = (0, 0.7, 1.5, 3)
+_LEAST_SPREAD = 1e-4  # added to a divisor, for a column or a name that never varies
+_LENGTH_PER_PENALTY = 3.75  # the penalty follows a row's squared length, so that every share is held back alike
 
 
+def _fit_share(ngrams: Any, centred: Floats, train: LabelledTexts, share: float) -> Floats:
+    "Return weights for `ngrams`, the `centred` embeddings and a constant, with the embeddings counting as `share`."
+    weights = _row_weights(train.targets, train.multi_label)
+    answers = 2.0 * train.targets - 1
+    known_answers = np.ma.array(answers, mask=~train.known)
+    usual = np.ma.filled(np.ma.average(known_answers, 0, weights), -1)  # no, for a label that no row answers
+    # A row of n-grams has a squared length of 1, and a row of scaled embeddings one of `share`.
+    scale = (share / centred.shape[1]) ** 0.5 / (centred.std(0) + _LEAST_SPREAD)
+    penalty = (1 + share) / _LENGTH_PER_PENALTY
+    found = ridge(ngrams, centred * scale, answers - usual, weights, penalty, train.known)
+    found[ngrams.shape[1] : -1] *= scale[:, None]
+    found[-1] += usual
+    return found
+
+# %% ../../nbs/predictors/quick.ipynb #29250741
 def _likeness(embeddings: Floats, names: Floats) -> Floats:
-    "Weights from centred `embeddings` to about their cosine with each of `names`, which are the last columns alone."
-    names, width = names - names.mean(0), names.shape[1]
-    usual = np.linalg.norm(embeddings[:, -width:], axis=1).mean()
-    scaled = names / (np.linalg.norm(names, axis=1, keepdims=True) * usual + 1e-4)
+    "Return weights from centred `embeddings` to about their cosine with `names`, which match the last columns alone."
+    names = names - names.mean(0)
+    width = names.shape[1]
+    usual_length = np.linalg.norm(embeddings[:, -width:], axis=1).mean()
+    scaled = names / (np.linalg.norm(names, axis=1, keepdims=True) * usual_length + _LEAST_SPREAD)
     return np.pad(scaled.T, ((embeddings.shape[1] - width, 0), (0, 0)))
 
 
@@ -67,40 +88,37 @@ def _fit(
     "Return a predictor with a block of columns for each of `shares`, and one for the likeness to the labels' `names`."
     mean = embeddings.mean(0)
     centred = embeddings - mean
-    weights = _row_weights(train.targets, train.multi_label)
-    answers = 2.0 * train.targets - 1
-    known_answers = np.ma.array(answers, mask=~train.known)
-    usual = np.ma.filled(np.ma.average(known_answers, 0, weights), -1)  # no, for a label that no row answers
-    blocks = []
-    for share in shares:
-        scale = (share / embeddings.shape[1]) ** 0.5 / (centred.std(0) + 1e-4)  # a row's squared length is `share`
-        found = ridge(ngrams, centred * scale, answers - usual, weights, (1 + share) / 3.75, train.known)
-        found[ngrams.shape[1] : -1] *= scale[:, None]
-        found[-1] += usual
-        blocks.append(found)
-    stacked = np.concatenate([*blocks, np.pad(_likeness(centred, names), ((ngrams.shape[1], 1), (0, 0)))], 1)
-    stacked[-1] -= mean @ stacked[ngrams.shape[1] : -1]
+    blocks = [_fit_share(ngrams, centred, train, share) for share in shares]
+    blocks.append(np.pad(_likeness(centred, names), ((ngrams.shape[1], 1), (0, 0))))
+    stacked = np.concatenate(blocks, 1)  # [n-grams + width + 1, blocks × labels]
+    stacked[-1] -= mean @ stacked[ngrams.shape[1] : -1]  # the bias does the centring
     return Linear(Calibration(train.multi_label), tfidf, stacked.astype(np.float32))
 
 # %% ../../nbs/predictors/quick.ipynb #be0662da
+_HINTS = (0, 0.7, 1.5, 3)
+
+
 def _mixture(scores: Floats, targets: Flags, known: Flags, multi_label: bool) -> Floats:
-    "How much each block counts, from held-out `scores` of shape [rows, blocks, labels]."
+    "Return how much each block counts, from held-out `scores` of shape [rows, blocks, labels]."
     mixes = np.array([[*share, hint] for share, hint in product(np.eye(scores.shape[1] - 1), _HINTS)])
-    weights, losses = _row_weights(targets, multi_label), []
-    for mixed in (mix @ scores for mix in mixes):
-        calibration = Calibration.fit(mixed, targets, multi_label, usual=3, known=known)
+    weights = _row_weights(targets, multi_label)
+    losses = []
+    for mix in mixes:
+        mixed = mix @ scores
+        calibration = Calibration.fit(mixed, targets, multi_label, usual=MARGIN_SCALE, known=known)
         losses.append(weights @ row_losses(calibration(mixed), targets, multi_label, known))
     evidence = np.exp((min(losses) - np.array(losses)) / 2)
     return np.asarray(evidence @ mixes / evidence.sum())
 
-
+# %% ../../nbs/predictors/quick.ipynb #d4a3a150
 def fit_quick(
     train: LabelledTexts, valid: LabelledTexts, encoder: "Encoder", shares: Sequence[float], *, seed: int = 0
 ) -> Fitted[Linear]:
-    "A calibrated predictor, with its probabilities and the targets for held-out rows. Those of `valid` come last."
-    counts, embeddings, labels = count_ngrams(train.texts), encoder(train.texts), len(train.labels)
+    "Return the average of the candidates, calibrated on held-out rows."
+    counts = count_ngrams(train.texts)
+    embeddings = encoder(train.texts)
     names = encoder([label.casefold().replace("_", " ") for label in train.labels], remember=True)
-    names = names[:, -names.shape[1] // len(encoder.depths) :]
+    names = names[:, -names.shape[1] // len(encoder.depths) :]  # the states of the last depth alone
 
     def fit(rows: Flags) -> Linear:
         tfidf = TfIdf.fit(counts, rows)
@@ -110,6 +128,6 @@ def fit_quick(
     scores, targets, known = held_out_scores(
         linear, lambda out: fit(~out).apply(counts[out], embeddings[out]), train, valid, seed
     )
-    scores = scores.reshape(len(targets), len(shares) + 1, labels)
+    scores = scores.reshape(len(targets), len(shares) + 1, len(train.labels))
     mix = _mixture(scores, targets, known, train.multi_label)
-    return calibrated(linear.mixed(mix), mix @ scores, targets, known, usual=3)
+    return calibrated(linear.mixed(mix), mix @ scores, targets, known, usual=MARGIN_SCALE)
