@@ -44,7 +44,6 @@ def ridge(
 
     def times(flat: Floats) -> Floats:
         duals = flat.reshape(answers.shape).astype(np.float32)
-        first, second, constant = coefficients(duals)
         of_ngrams, of_dense, constant = coefficients(duals)
         product = ngrams @ of_ngrams + dense @ of_dense + constant + duals * (penalty / weights)[:, None]
         return np.where(known, product, 0).ravel()  # so that the dual of an unknown answer never leaves zero
