@@ -8,6 +8,7 @@ __all__ = ['AwdLstmConfig', 'directions', 'locked_dropout', 'Recurrence', 'AwdLs
 
 # %% ../../nbs/models/awd_lstm.ipynb #afbd4c15
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -38,89 +39,136 @@ class AwdLstmConfig(transformers.PreTrainedConfig):
     pad_token_id: int | None = 0
     tie_word_embeddings: bool = True
 
-
+# %% ../../nbs/models/awd_lstm.ipynb #b27e0337
 def directions(config: Any) -> list[str]:
-    "The ways in which a causal network reads. Forward comes last."
+    "Return the ways in which a causal network reads. Forward comes last."
     direction = getattr(config, "direction", "forward")
     return ["backward", "forward"] if direction == "both" else [direction]
 
-# %% ../../nbs/models/awd_lstm.ipynb #92d7d640
+# %% ../../nbs/models/awd_lstm.ipynb #edf86dea
 def locked_dropout(x: torch.Tensor, p: float) -> torch.Tensor:
-    "Dropout on `x` of shape [rows, length, width], with the same mask at every position."
-    return x * F.dropout(torch.ones_like(x[:, :1]), p) if p else x
+    "Return `x`, of shape [rows, length, width], with the same units dropped at every position."
+    if not p:
+        return x
+    mask = F.dropout(torch.ones_like(x[:, :1]), p)  # [rows, 1, width]
+    return x * mask
+
+# %% ../../nbs/models/awd_lstm.ipynb #bb4e7365
+_GATES = 4  # input, forget, cell and output
 
 
+def _in_one_block(weights: list[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
+    "Return `weights` as views of one block of memory, which is how cuDNN wants them."
+    flat = torch.cat([weight.flatten().to(dtype) for weight in weights])
+    parts = flat.split([weight.numel() for weight in weights])
+    return [part.view_as(weight) for part, weight in zip(parts, weights)]
+
+# %% ../../nbs/models/awd_lstm.ipynb #62a399c0
 class Recurrence(nn.Module):
     "One LSTM layer in one direction."
 
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__()
-        self.weight_ih, self.weight_hh = (nn.Parameter(torch.empty(4 * units, n)) for n in (inputs, units))
-        self.bias_ih, self.bias_hh = (nn.Parameter(torch.empty(4 * units)) for _ in range(2))
+        self.weight_ih = nn.Parameter(torch.empty(_GATES * units, inputs))
+        self.weight_hh = nn.Parameter(torch.empty(_GATES * units, units))
+        self.bias_ih = nn.Parameter(torch.empty(_GATES * units))
+        self.bias_hh = nn.Parameter(torch.empty(_GATES * units))
 
     def forward(self, x: torch.Tensor, weight_dropout: float) -> torch.Tensor:
-        weights, kind = (
-            [self.weight_ih, F.dropout(self.weight_hh, weight_dropout), self.bias_ih, self.bias_hh],
-            x.device.type,
-        )
-        x = x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
-        flat = torch.cat([weight.flatten().to(x.dtype) for weight in weights])  # cuDNN wants one block of memory
-        views = [part.view_as(weight) for part, weight in zip(flat.split([w.numel() for w in weights]), weights)]
-        state = x.new_zeros(1, len(x), self.weight_hh.shape[1])
-        with torch.autocast(kind, enabled=False):
-            return torch.lstm(x, (state, state), views, True, 1, 0.0, torch.is_grad_enabled(), False, True)[0]
+        weights = [self.weight_ih, F.dropout(self.weight_hh, weight_dropout), self.bias_ih, self.bias_hh]
+        device = x.device.type
+        if torch.is_autocast_enabled(device):
+            x = x.to(torch.get_autocast_dtype(device))
+        weights = _in_one_block(weights, x.dtype)
+        start = x.new_zeros(1, len(x), self.weight_hh.shape[1])  # [1, rows, units]
+        with torch.autocast(device, enabled=False):
+            states, _, _ = torch.lstm(
+                x,
+                (start, start),
+                weights,
+                has_biases=True,
+                num_layers=1,
+                dropout=0.0,
+                train=torch.is_grad_enabled(),
+                bidirectional=False,
+                batch_first=True,
+            )
+        return states  # [rows, length, units]
 
 # %% ../../nbs/models/awd_lstm.ipynb #e87f37ec
+def _real_tokens(input_ids: torch.Tensor, attention_mask: torch.Tensor | None) -> torch.Tensor:
+    "Return which of `input_ids` are not padding."
+    if attention_mask is None:
+        return torch.ones_like(input_ids).bool()
+    return attention_mask.bool()
+
+
 def _in_reading_order(x: torch.Tensor, real: torch.Tensor, direction: str) -> torch.Tensor:
-    "`x` as it is, or with each text turned round. Doing this twice restores it."
+    "Return `x` as it is, or with each text reversed. Doing this twice restores it."
     if direction == "forward":
         return x
-    places = torch.arange(x.shape[1], device=x.device)
-    return x.gather(1, (real.sum(1, keepdim=True) - 1 - places).where(real, places)[..., None].expand_as(x))
+    positions = torch.arange(x.shape[1], device=x.device)
+    last = real.sum(1, keepdim=True) - 1  # [rows, 1]
+    sources = (last - positions).where(real, positions)  # [rows, length]
+    return x.gather(1, sources[..., None].expand_as(x))
+
+# %% ../../nbs/models/awd_lstm.ipynb #c777e88e
+_EMBEDDING_RANGE = 0.1  # as in Merity et al.
 
 
 class _AwdLstm(transformers.PreTrainedModel):
+    "The starting weights, for the body and for both heads."
+
     config: AwdLstmConfig
     base_model_prefix = "lstm"
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, Recurrence):
+            bound = module.weight_hh.shape[1] ** -0.5
             for weight in module.parameters():
-                nn.init.uniform_(weight, -(bound := module.weight_hh.shape[1] ** -0.5), bound)
+                nn.init.uniform_(weight, -bound, bound)
         elif isinstance(module, nn.BatchNorm1d) and not getattr(module.weight, "_is_hf_initialized", False):
             module.reset_parameters()
         elif isinstance(module, nn.Embedding):
-            nn.init.uniform_(module.weight, -0.1, 0.1)
+            nn.init.uniform_(module.weight, -_EMBEDDING_RANGE, _EMBEDDING_RANGE)
         else:
             super()._init_weights(module)
 
-
+# %% ../../nbs/models/awd_lstm.ipynb #0312983b
 class AwdLstmModel(_AwdLstm):
     "Ids to hidden states, with the directions side by side. Only the top layer is reported."
 
     def __init__(self, config: AwdLstmConfig) -> None:
         super().__init__(config)
-        widths = [config.hidden_size, *[config.intermediate_size] * (config.num_hidden_layers - 1), config.hidden_size]
+        inner = [config.intermediate_size] * (config.num_hidden_layers - 1)
         self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
         self.layers: Any = nn.ModuleList(
-            nn.ModuleDict({f"{way}s": Recurrence(*pair) for way in directions(config)})
-            for pair in zip(widths, widths[1:])  # noqa: RUF007
+            nn.ModuleDict({f"{direction}s": Recurrence(inputs, units) for direction in directions(config)})
+            for inputs, units in pairwise([config.hidden_size, *inner, config.hidden_size])
         )
         self.post_init()
 
+    def _read(self, x: torch.Tensor, direction: str) -> torch.Tensor:
+        "Return the states of the top layer, for embeddings `x` that are in reading order."
+        config = self.config
+        weight_dropout = config.weight_dropout if self.training else 0.0
+        for depth, layer in enumerate(self.layers):
+            if self.training:
+                x = locked_dropout(x, config.hidden_dropout if depth else config.input_dropout)
+            x = layer[f"{direction}s"](x, weight_dropout)
+        return x
+
     def forward(self, input_ids: torch.Tensor, attention_mask: Any = None, **options: Any) -> BaseModelOutput:
-        config, on, tops = self.config, float(self.training), []
-        real = torch.ones_like(input_ids).bool() if attention_mask is None else attention_mask.bool()
-        words = self.embed_tokens(input_ids)
-        if on:  # a dropped word is missing from the whole batch
-            words = words * F.dropout(words.new_ones(config.vocab_size, 1), config.word_dropout)[input_ids]
-        for way in directions(config):
-            x = _in_reading_order(words, real, way)
-            for i, layer in enumerate(self.layers):
-                x = locked_dropout(x, on * (config.hidden_dropout if i else config.input_dropout))
-                x = layer[f"{way}s"](x, on * config.weight_dropout)
-            tops.append(_in_reading_order(x, real, way))
-        top: Any = torch.cat(tops, -1)
+        real = _real_tokens(input_ids, attention_mask)
+        words = self.embed_tokens(input_ids)  # [rows, length, width]
+        if self.training:  # a dropped word is missing from the whole batch
+            kept = F.dropout(words.new_ones(self.config.vocab_size, 1), self.config.word_dropout)
+            words = words * kept[input_ids]
+        tops = []
+        for direction in directions(self.config):
+            states = self._read(_in_reading_order(words, real, direction), direction)
+            tops.append(_in_reading_order(states, real, direction))
+        top: Any = torch.cat(tops, -1)  # [rows, length, width × directions]
         return BaseModelOutput(last_hidden_state=top, hidden_states=(top,))
 
 # %% ../../nbs/models/awd_lstm.ipynb #52a62fd7
@@ -129,6 +177,10 @@ class PenalisedOutput(CausalLMOutput):
     penalty: torch.Tensor | None = None  # for each row, in training
 
 
+def _mean_square(states: torch.Tensor) -> torch.Tensor:
+    return states.float().square().mean((1, 2))  # [rows]
+
+# %% ../../nbs/models/awd_lstm.ipynb #239945ba
 class AwdLstmForCausalLM(_AwdLstm, transformers.GenerationMixin):
     "Logits of shape [rows, length × directions, vocabulary]: at each position, one guess for each direction."
 
@@ -136,54 +188,81 @@ class AwdLstmForCausalLM(_AwdLstm, transformers.GenerationMixin):
 
     def __init__(self, config: AwdLstmConfig) -> None:
         super().__init__(config)
-        self.lstm, self.lm_head = AwdLstmModel(config), nn.Linear(config.hidden_size, config.vocab_size)
+        self.lstm = AwdLstmModel(config)
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size)
         self.post_init()
 
     def forward(self, input_ids: torch.Tensor, attention_mask: Any = None, **options: Any) -> PenalisedOutput:
-        config, raw, penalty = self.config, self.lstm(input_ids, attention_mask).last_hidden_state, None
-        dropped = locked_dropout(raw, self.training * config.output_dropout)
+        config = self.config
+        states = self.lstm(input_ids, attention_mask).last_hidden_state
+        penalty = None
         if self.training:
-            size, change = (x.float().square().mean((1, 2)) for x in (dropped, raw.diff(dim=1)))
-            penalty = config.size_penalty * size + config.change_penalty * change
-        return PenalisedOutput(logits=self.lm_head(dropped.reshape(len(raw), -1, config.hidden_size)), penalty=penalty)
+            dropped = locked_dropout(states, config.output_dropout)
+            changes = states.diff(dim=1)
+            penalty = config.size_penalty * _mean_square(dropped) + config.change_penalty * _mean_square(changes)
+            states = dropped
+        logits = self.lm_head(states.reshape(len(states), -1, config.hidden_size))
+        return PenalisedOutput(logits=logits, penalty=penalty)
 
-# %% ../../nbs/models/awd_lstm.ipynb #2b77d0fe
+# %% ../../nbs/models/awd_lstm.ipynb #50a2eb3f
 def concat_pool(states: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
-    "The last, the largest and the mean of the `real` `states`, side by side."
-    lengths, real = real.sum(1, keepdim=True), real[..., None]
-    last = states.gather(1, (lengths - 1)[..., None].expand(-1, 1, states.shape[2]))[:, 0]
-    return torch.cat([last, states.masked_fill(~real, -torch.inf).amax(1), (states * real).sum(1) / lengths], 1)
+    "Return the last, the largest and the mean of the `real` `states`, side by side."
+    lengths = real.sum(1, keepdim=True)  # [rows, 1]
+    ends = (lengths - 1)[..., None].expand(-1, 1, states.shape[2])  # [rows, 1, width]
+    last = states.gather(1, ends)[:, 0]
+    largest = states.masked_fill(~real[..., None], -torch.inf).amax(1)
+    mean = (states * real[..., None]).sum(1) / lengths
+    return torch.cat([last, largest, mean], 1)  # [rows, 3 × width]
+
+# %% ../../nbs/models/awd_lstm.ipynb #34d90edd
+_SMALLEST_BATCH = 4  # fewer texts give no usable variance
+_MOMENTUM = 0.2  # twice torch's, for the running statistics to settle in few steps
+_HEAD_WIDTH = 50  # as in ULMFiT
+_HEAD_DROPOUT = 0.1
 
 
 class _BatchNorm(nn.BatchNorm1d):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        own = self.training and len(x) >= 4
-        return F.batch_norm(x.float(), self.running_mean, self.running_var, self.weight, self.bias, own, 0.2)
+        from_batch = self.training and len(x) >= _SMALLEST_BATCH
+        return F.batch_norm(
+            x.float(), self.running_mean, self.running_var, self.weight, self.bias, from_batch, _MOMENTUM
+        )
 
 
+def _head(config: AwdLstmConfig) -> nn.Sequential:
+    "Return the layers from pooled states to logits."
+    pooled = 3 * config.hidden_size
+    return nn.Sequential(
+        _BatchNorm(pooled),
+        nn.Dropout(config.output_dropout),
+        nn.Linear(pooled, _HEAD_WIDTH),
+        nn.ReLU(),
+        _BatchNorm(_HEAD_WIDTH),
+        nn.Dropout(_HEAD_DROPOUT),
+        nn.Linear(_HEAD_WIDTH, len(config.id2label or ())),
+    )
+
+# %% ../../nbs/models/awd_lstm.ipynb #e3d9cf57
 class AwdLstmForSequenceClassification(_AwdLstm):
     "Ids to logits of shape [rows, labels]."
 
     def __init__(self, config: AwdLstmConfig) -> None:
         super().__init__(config)
-        self.lstm, self.heads, pooled = AwdLstmModel(config), nn.ModuleDict(), 3 * config.hidden_size
-        for way in directions(config):
-            self.heads[f"{way}s"] = nn.Sequential(
-                *(_BatchNorm(pooled), nn.Dropout(config.output_dropout), nn.Linear(pooled, 50), nn.ReLU()),
-                *(_BatchNorm(50), nn.Dropout(0.1), nn.Linear(50, len(config.id2label or ()))),
-            )
+        self.lstm = AwdLstmModel(config)
+        self.heads = nn.ModuleDict({f"{direction}s": _head(config) for direction in directions(config)})
         self.post_init()
 
     def forward(self, input_ids: torch.Tensor, attention_mask: Any = None, **options: Any) -> SequenceClassifierOutput:
-        real = torch.ones_like(input_ids).bool() if attention_mask is None else attention_mask.bool()
-        each = self.lstm(input_ids, real).last_hidden_state.float().split(self.config.hidden_size, -1)
-        logits = [
-            self.heads[f"{way}s"](concat_pool(_in_reading_order(states, real, way), real))
-            for way, states in zip(directions(self.config), each)
-        ]
-        return SequenceClassifierOutput(logits=torch.stack(logits).mean(0))
+        real = _real_tokens(input_ids, attention_mask)
+        top = self.lstm(input_ids, real).last_hidden_state.float()
+        logits = []
+        for direction, states in zip(directions(self.config), top.split(self.config.hidden_size, -1)):
+            pooled = concat_pool(_in_reading_order(states, real, direction), real)
+            logits.append(self.heads[f"{direction}s"](pooled))
+        mean: Any = torch.stack(logits).mean(0)
+        return SequenceClassifierOutput(logits=mean)
 
-
+# %% ../../nbs/models/awd_lstm.ipynb #be75adfd
 transformers.AutoConfig.register(AwdLstmConfig.model_type, AwdLstmConfig, exist_ok=True)
 transformers.AutoModel.register(AwdLstmConfig, AwdLstmModel, exist_ok=True)
 transformers.AutoModelForCausalLM.register(AwdLstmConfig, AwdLstmForCausalLM, exist_ok=True)

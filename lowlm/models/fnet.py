@@ -13,7 +13,7 @@ import transformers
 from torch import nn
 from torch.nn import functional as F
 
-# %% ../../nbs/models/fnet.ipynb #e5f8a2c4
+# %% ../../nbs/models/fnet.ipynb #ebb51f44
 class FNetHybridConfig(transformers.FNetConfig):
     "FNet with attention in its top `attention_blocks`."
 
@@ -22,42 +22,51 @@ class FNetHybridConfig(transformers.FNetConfig):
     attention_blocks: int = 2
     num_attention_heads: int = 12
 
-
+# %% ../../nbs/models/fnet.ipynb #63dc619b
 class Attention(nn.Module):
     "Self-attention with its residual connection, in the place of FNet's Fourier sublayer."
 
     def __init__(self, config: FNetHybridConfig) -> None:
         super().__init__()
-        width, self.heads = config.hidden_size, config.num_attention_heads
-        self.query, self.key, self.value, self.dense = (nn.Linear(width, width) for _ in range(4))
-        self.dropout, self.LayerNorm = (
-            nn.Dropout(config.hidden_dropout_prob),
-            nn.LayerNorm(width, config.layer_norm_eps),
-        )
+        width = config.hidden_size
+        self.heads = config.num_attention_heads
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width)
+        self.value = nn.Linear(width, width)
+        self.dense = nn.Linear(width, width)
+        self.dropout = nn.Dropout(config.hidden_dropout_prob)
+        self.LayerNorm = nn.LayerNorm(width, config.layer_norm_eps)
+
+    def _split_heads(self, x: torch.Tensor) -> torch.Tensor:
+        return x.unflatten(2, (self.heads, -1)).transpose(1, 2)  # [rows, heads, length, width / heads]
 
     def forward(self, x: torch.Tensor) -> tuple[torch.Tensor]:
-        heads = (
-            layer(x).unflatten(2, (self.heads, -1)).transpose(1, 2) for layer in (self.query, self.key, self.value)
-        )
-        mixed = F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+        queries = self._split_heads(self.query(x))
+        keys = self._split_heads(self.key(x))
+        values = self._split_heads(self.value(x))
+        mixed = F.scaled_dot_product_attention(queries, keys, values)
+        mixed = mixed.transpose(1, 2).flatten(2)  # [rows, length, width]
         return (self.LayerNorm(x + self.dropout(self.dense(mixed))),)
 
-# %% ../../nbs/models/fnet.ipynb #639f3f0f
-def _with_attention(plain: Any) -> Any:
-    "The hybrid form of one of transformers' FNet classes."
+# %% ../../nbs/models/fnet.ipynb #5ca9d5a5
+def _register_hybrid(plain: Any, auto_class: Any) -> None:
+    "Have `auto_class` build the hybrid form of `plain`, one of transformers' FNet classes."
 
-    def start(self: Any, config: FNetHybridConfig, **options: Any) -> None:
+    def initialise(self: Any, config: FNetHybridConfig, **options: Any) -> None:
         plain.__init__(self, config, **options)
-        for block in self.base_model.encoder.layer[config.num_hidden_layers - config.attention_blocks :]:
+        first = config.num_hidden_layers - config.attention_blocks
+        for block in self.base_model.encoder.layer[first:]:
             block.fourier = Attention(config)
-        self.base_model._is_hf_initialized = False
+        self.base_model._is_hf_initialized = False  # so that `post_init` reaches the new sublayers
         self.post_init()
 
     name = plain.__name__.replace("FNet", "FNetHybrid")
-    return type(name, (plain,), {"__init__": start, "config_class": FNetHybridConfig, "__module__": __name__})
+    hybrid = type(name, (plain,), {"__init__": initialise, "config_class": FNetHybridConfig, "__module__": __name__})
+    auto_class.register(FNetHybridConfig, hybrid, exist_ok=True)
 
 
 transformers.AutoConfig.register(FNetHybridConfig.model_type, FNetHybridConfig, exist_ok=True)
-for _head in ("", "ForPreTraining", "ForMaskedLM", "ForSequenceClassification"):
-    _hybrid = _with_attention(getattr(transformers, f"FNet{_head or 'Model'}"))
-    getattr(transformers, f"AutoModel{_head}").register(FNetHybridConfig, _hybrid, exist_ok=True)
+_register_hybrid(transformers.FNetModel, transformers.AutoModel)
+_register_hybrid(transformers.FNetForPreTraining, transformers.AutoModelForPreTraining)
+_register_hybrid(transformers.FNetForMaskedLM, transformers.AutoModelForMaskedLM)
+_register_hybrid(transformers.FNetForSequenceClassification, transformers.AutoModelForSequenceClassification)

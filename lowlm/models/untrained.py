@@ -21,99 +21,171 @@ from .hardware import Hardware, seeded
 from .vocabulary import unknown_rate
 from ..storage.messages import UserError
 from ..storage.settings import Settings
+from ..vocab.ids import special_ids
 from ..vocab.tokenizers import train_tokenizer
 
-# %% ../../nbs/models/untrained.ipynb #6cede37c
-def _lstm(settings: Settings, shared: dict[str, Any]) -> Any:
-    config = AwdLstmConfig(direction=settings.network.direction, **shared)
-    for place in ("word", "input", "weight", "hidden", "output"):
-        setattr(
-            config, f"{place}_dropout", min(0.9, getattr(config, f"{place}_dropout") * settings.network.dropout_scale)
-        )
-    return transformers.AutoModelForCausalLM.from_config(config)
-
-
-def _encoder(settings: Settings, shared: dict[str, Any]) -> Any:
-    heads, dropout = (
-        settings.network.width // (64 if settings.network.width >= 512 else 32),
-        min(0.9, 0.1 * settings.network.dropout_scale),
-    )
-    if settings.network.width % 64:
-        raise UserError(f"The setting width cannot be {settings.network.width}. Use a multiple of 64.")
-    shared |= {"max_position_embeddings": settings.lm.block, "hidden_dropout_prob": dropout, "hidden_act": "gelu"}
-    shared |= {"initializer_range": 0.02 * (768 / settings.network.width) ** 0.5, "type_vocab_size": 2}
-    config: Any
-    if settings.architecture == "bert":
-        config = transformers.BertConfig(num_attention_heads=heads, attention_probs_dropout_prob=dropout, **shared)
-    elif settings.network.attention_blocks > shared["num_hidden_layers"]:
-        raise UserError(f"There are {shared['num_hidden_layers']} layers, so attention_blocks cannot be more.")
-    elif settings.network.attention_blocks:
-        config = FNetHybridConfig(
-            num_attention_heads=heads, attention_blocks=settings.network.attention_blocks, **shared
-        )
-    else:
-        config = transformers.FNetConfig(**shared)
-    head: Any = transformers.AutoModelForPreTraining if settings.lm.next_sentence else transformers.AutoModelForMaskedLM
-    network = head.from_config(config)
-    _start_local(network)
-    return network
-
 # %% ../../nbs/models/untrained.ipynb #7c6096e7
-_WAVES = 16
-_SPEEDS = torch.linspace(0, torch.pi, _WAVES + 2)[1:-1] * torch.linspace(0.5, 1, _WAVES)
-_OWN = slice(2 * _WAVES)
+_MOST_DROPOUT = 0.9  # something must be left to learn from
+_LSTM_LAYERS = 3  # as in ULMFiT
+_BERT_LAYERS = 12  # these four are BERT-base's
+_BERT_WIDTH = 768
+_BERT_DROPOUT = 0.1
+_BERT_SPREAD = 0.02
 
 
-def _start_positions(embeddings: Any, spread: float) -> None:
-    positions = embeddings.position_embeddings.weight.zero_()
-    angles = torch.arange(len(positions))[:, None] * _SPEEDS
-    positions[:, _OWN] = torch.cat([angles.sin(), angles.cos()], 1) * 2 * spread
-    if hasattr(embeddings, "projection"):  # FNet
-        nn.init.eye_(embeddings.projection.weight)
-        if positions.shape[1] > 4 * _WAVES:
-            positions[:, 1 - 2 * _WAVES :] = torch.cat([-angles.sin(), angles.cos()], 1)[:, 1:].flip(1) * 2 * spread
-    for table in (embeddings.word_embeddings, embeddings.token_type_embeddings):
-        table.weight[:, positions.any(0)] = 0
-
-
-@torch.no_grad()
-def _start_local(network: Any) -> None:
-    config, embeddings, steps = network.config, network.base_model.embeddings, cycle([-1, 1, -1, 1, -2, 2])
-    _start_positions(embeddings, config.initializer_range)
-    for depth, attention in enumerate(module for module in network.modules() if hasattr(module, "query")):
-        attention.query.weight.normal_(0, 1.2 * config.hidden_size**-0.5)[:, _OWN] = 0
-        attention.key.weight.copy_(attention.query.weight)
-        heads = list(
-            zip(*(layer.weight.chunk(config.num_attention_heads) for layer in (attention.query, attention.key)))
-        )
-        for query, key in heads[: min(4, len(heads) // 2) * (depth < 3)]:
-            gain = (0.45 if hasattr(embeddings, "projection") else 0.3) * len(query) ** 0.25
-            for weight, turn in [(query, next(steps) * _SPEEDS), (key, 0 * _SPEEDS)]:
-                cos, sin = turn.cos().diag(), turn.sin().diag()
-                weight.mul_(0.2)[_OWN, _OWN] = gain * torch.cat([torch.cat([cos, sin], 1), torch.cat([-sin, cos], 1)])
-
-# %% ../../nbs/models/untrained.ipynb #9f80ec10
-def untrained(settings: Settings, corpus: Corpus, tokenizer: Any = None) -> tuple[Backbone, list[str]]:
-    "A language model of the architecture that `settings` name, and notes. Its `tokenizer` comes from `corpus`."
-    recurrent, notes = settings.architecture == "awd-lstm", []
-    size = None if settings.vocabulary.vocab_size == "base" else settings.vocabulary.vocab_size
-    options: dict[str, Any] = {
-        "size": size,
-        "cased": settings.vocabulary.cased,
-        "specials": "plain" if recurrent else "bert",
-    }
-    if tokenizer is None:
-        tokenizer = train_tokenizer(corpus, settings.vocabulary.tokenizer, **options)
-        if (lost := unknown_rate(tokenizer, list(corpus.sample("train", 500_000)))) > 0.5:
-            notes.append(f"A vocabulary of whole words would miss {lost:.0%} of this text, so subwords are used.")
-            tokenizer = train_tokenizer(corpus, "unigram", **options)
-    shared = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ("pad", "bos", "eos")}
-    shared |= {"vocab_size": len(tokenizer), "num_hidden_layers": settings.network.layers or (3 if recurrent else 12)}
-    shared |= {
+def _shared_options(settings: Settings, tokenizer: Any, usual_layers: int) -> dict[str, Any]:
+    "Return the options that the configuration of every architecture takes."
+    return {
+        **special_ids(tokenizer),
+        "vocab_size": len(tokenizer),
+        "num_hidden_layers": settings.network.layers or usual_layers,
         "hidden_size": settings.network.width,
         "intermediate_size": settings.network.inner or 4 * settings.network.width,
     }
+
+
+def _lstm_config(settings: Settings, tokenizer: Any) -> AwdLstmConfig:
+    "Return the configuration of a new AWD-LSTM."
+    config = AwdLstmConfig(direction=settings.network.direction, **_shared_options(settings, tokenizer, _LSTM_LAYERS))
+    for name in ("word_dropout", "input_dropout", "weight_dropout", "hidden_dropout", "output_dropout"):
+        scaled = getattr(config, name) * settings.network.dropout_scale
+        setattr(config, name, min(_MOST_DROPOUT, scaled))
+    return config
+
+# %% ../../nbs/models/untrained.ipynb #1ac0212f
+def _head_count(width: int) -> int:
+    "Return the number of attention heads: 64 wide as in BERT, or 32 wide where that would leave under eight."
+    if width % 64:
+        raise UserError(f"The setting width cannot be {width}. Use a multiple of 64.")
+    return width // 64 if width >= 512 else width // 32
+
+
+def _encoder_config(settings: Settings, tokenizer: Any) -> Any:
+    "Return the configuration of a new BERT, FNet-Hybrid or FNet."
+    network = settings.network
+    heads = _head_count(network.width)
+    dropout = min(_MOST_DROPOUT, _BERT_DROPOUT * network.dropout_scale)
+    options = _shared_options(settings, tokenizer, _BERT_LAYERS) | {
+        "max_position_embeddings": settings.lm.block,
+        "hidden_dropout_prob": dropout,
+        "hidden_act": "gelu",
+        "initializer_range": _BERT_SPREAD * (_BERT_WIDTH / network.width) ** 0.5,
+        "type_vocab_size": 2,
+    }
+    if settings.architecture == "bert":
+        return transformers.BertConfig(num_attention_heads=heads, attention_probs_dropout_prob=dropout, **options)
+    if network.attention_blocks > options["num_hidden_layers"]:
+        raise UserError(f"There are {options['num_hidden_layers']} layers, so attention_blocks cannot be more.")
+    if network.attention_blocks:
+        return FNetHybridConfig(num_attention_heads=heads, attention_blocks=network.attention_blocks, **options)
+    return transformers.FNetConfig(**options)
+
+# %% ../../nbs/models/untrained.ipynb #076e48c8
+_WAVES = 16
+_WAVE_DIMENSIONS = slice(2 * _WAVES)  # a sine and a cosine for each
+# In radians for each position, and unevenly spaced, so that the waves do not repeat together.
+_FREQUENCIES = torch.linspace(0, torch.pi, _WAVES + 2)[1:-1] * torch.linspace(0.5, 1, _WAVES)
+
+
+def _is_fnet(embeddings: Any) -> bool:
+    return hasattr(embeddings, "projection")
+
+
+def _start_positions(embeddings: Any, spread: float) -> None:
+    "Set the position embeddings to waves, and clear their dimensions in the other tables."
+    positions = embeddings.position_embeddings.weight.zero_()  # [length, width]
+    angles = torch.arange(len(positions))[:, None] * _FREQUENCIES  # [length, waves]
+    positions[:, _WAVE_DIMENSIONS] = torch.cat([angles.sin(), angles.cos()], 1) * 2 * spread
+    if _is_fnet(embeddings):
+        nn.init.eye_(embeddings.projection.weight)
+        if positions.shape[1] > 4 * _WAVES:  # there is room for both copies
+            mirrored = torch.cat([-angles.sin(), angles.cos()], 1)[:, 1:].flip(1)
+            positions[:, 1 - 2 * _WAVES :] = mirrored * 2 * spread
+    for table in (embeddings.word_embeddings, embeddings.token_type_embeddings):
+        table.weight[:, positions.any(0)] = 0
+
+# %% ../../nbs/models/untrained.ipynb #45da87b1
+def _rotation(steps: int) -> torch.Tensor:
+    "Return the matrix that turns the waves of a position into those of the position `steps` later."
+    angles = steps * _FREQUENCIES
+    cos = angles.cos().diag()
+    sin = angles.sin().diag()
+    return torch.cat([torch.cat([cos, sin], 1), torch.cat([-sin, cos], 1)])
+
+# %% ../../nbs/models/untrained.ipynb #dba599e3
+_LOCAL_BLOCKS = 3
+_MOST_LOCAL_HEADS = 4  # in a block, and never over half of its heads
+_LOCAL_STEPS = (-1, 1, -1, 1, -2, 2)  # where each local head looks, in turn
+_QUERY_SPREAD = 1.2  # relative to weights that keep the variance of their input
+_CONTENT_SHARE = 0.2  # of its random weights that a local head keeps, so that position decides
+_BERT_GAIN = 0.3  # how sharply a local head attends
+_FNET_GAIN = 0.45
+
+
+def _make_local(query: torch.Tensor, key: torch.Tensor, steps: int, gain: float) -> None:
+    "Set the weights of one head, each [head width, width], to attend to the token `steps` later."
+    scale = gain * len(query) ** 0.25  # attention divides queries times keys by the root of the head's width
+    query.mul_(_CONTENT_SHARE)
+    key.mul_(_CONTENT_SHARE)
+    query[_WAVE_DIMENSIONS, _WAVE_DIMENSIONS] = scale * _rotation(steps)
+    key[_WAVE_DIMENSIONS, _WAVE_DIMENSIONS] = scale * _rotation(0)
+
+# %% ../../nbs/models/untrained.ipynb #e021e43e
+@torch.no_grad()
+def _start_attention(network: Any) -> None:
+    "Have each head of `network` attend to a neighbour, or to similar tokens."
+    heads = network.config.num_attention_heads
+    gain = _FNET_GAIN if _is_fnet(network.base_model.embeddings) else _BERT_GAIN
+    steps = cycle(_LOCAL_STEPS)
+    for depth, attention in enumerate(module for module in network.modules() if hasattr(module, "query")):
+        queries = attention.query.weight.normal_(0, _QUERY_SPREAD * network.config.hidden_size**-0.5)
+        queries[:, _WAVE_DIMENSIONS] = 0
+        keys = attention.key.weight.copy_(queries)
+        if depth < _LOCAL_BLOCKS:
+            for head in range(min(_MOST_LOCAL_HEADS, heads // 2)):
+                _make_local(queries.chunk(heads)[head], keys.chunk(heads)[head], next(steps), gain)
+
+
+def _new_network(settings: Settings, tokenizer: Any) -> Any:
+    "Return a language model with its starting weights."
+    if settings.architecture == "awd-lstm":
+        return transformers.AutoModelForCausalLM.from_config(_lstm_config(settings, tokenizer))
+    config = _encoder_config(settings, tokenizer)
+    head: Any = transformers.AutoModelForPreTraining if settings.lm.next_sentence else transformers.AutoModelForMaskedLM
+    network = head.from_config(config)
+    with torch.no_grad():
+        _start_positions(network.base_model.embeddings, config.initializer_range)
+    if hasattr(config, "num_attention_heads"):  # a plain FNet has none
+        _start_attention(network)
+    return network
+
+# %% ../../nbs/models/untrained.ipynb #854cc03a
+_MOST_UNKNOWN = 0.5  # of the text's characters
+_SAMPLE_SIZE = 500_000  # characters, to measure that share on
+
+
+def _new_tokenizer(settings: Settings, corpus: Corpus) -> tuple[Any, list[str]]:
+    "Return a tokenizer that can read `corpus`, and notes for the user."
+    vocabulary = settings.vocabulary
+    options: dict[str, Any] = {
+        "size": None if vocabulary.vocab_size == "base" else vocabulary.vocab_size,
+        "cased": vocabulary.cased,
+        "specials": "plain" if settings.architecture == "awd-lstm" else "bert",
+    }
+    tokenizer = train_tokenizer(corpus, vocabulary.tokenizer, **options)
+    lost = unknown_rate(tokenizer, list(corpus.sample("train", _SAMPLE_SIZE)))
+    if lost <= _MOST_UNKNOWN:
+        return tokenizer, []
+    note = f"A vocabulary of whole words would miss {lost:.0%} of this text, so subwords are used."
+    return train_tokenizer(corpus, "unigram", **options), [note]
+
+
+def untrained(settings: Settings, corpus: Corpus, tokenizer: Any = None) -> tuple[Backbone, list[str]]:
+    "Return a language model of the architecture that `settings` name, and notes. `corpus` supplies a `tokenizer`."
+    notes: list[str] = []
+    if tokenizer is None:
+        tokenizer, notes = _new_tokenizer(settings, corpus)
     with seeded(settings.seed):
-        network = (_lstm if recurrent else _encoder)(settings, shared)
+        network = _new_network(settings, tokenizer)
     hardware = Hardware.find(settings.hardware.device, settings.hardware.precision)
     return Backbone(network.to(hardware.device).eval(), tokenizer, hardware, new_head=True), notes
