@@ -22,21 +22,25 @@ def release_memory() -> None:
     if _LIBC:
         _LIBC.malloc_trim(0)
 
-# %% ../../nbs/fast/memory.ipynb #2d5c0923
-_KEEPERS: list[None] = []  # one for each open block: a teacher reads while its student trains
+# %% ../../nbs/fast/memory.ipynb #f1c6b226
+_M_MMAP_THRESHOLD = -3  # glibc's number for the first limit
+_M_TRIM_THRESHOLD = -1  # and for the second
+_USUAL_MMAP_BYTES = 2**25  # where glibc's own adjustments end up
+_USUAL_TRIM_BYTES = 2 * _USUAL_MMAP_BYTES
+_NEVER_TRIM = 2**31 - 1  # the largest value that `mallopt` takes
+_OPEN_BLOCKS: list[None] = []  # an item for each: a teacher reads while its student trains
 
 
 @contextmanager
 def keeping_memory() -> Iterator[None]:
     "Have freed memory stay with the process inside this block."
-    trim_above, map_above, usual = -1, -3, 2**25  # glibc's names for two limits, and where they end up by themselves
-    _KEEPERS.append(None)
+    _OPEN_BLOCKS.append(None)
     if _LIBC:
-        _LIBC.mallopt(map_above, usual)
-        _LIBC.mallopt(trim_above, 2**31 - 1)
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, _USUAL_MMAP_BYTES)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, _NEVER_TRIM)
     try:
         yield
     finally:
-        _KEEPERS.pop()
-        if _LIBC and not _KEEPERS:
-            _LIBC.mallopt(trim_above, 2 * usual)
+        _OPEN_BLOCKS.pop()
+        if _LIBC and not _OPEN_BLOCKS:
+            _LIBC.mallopt(_M_TRIM_THRESHOLD, _USUAL_TRIM_BYTES)

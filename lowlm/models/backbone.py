@@ -12,19 +12,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from threading import RLock
 from typing import Any, Self
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional as F
 from transformers import AutoModel, AutoTokenizer
 
 from ..fast.int8 import Int8Layers
-from ..fast.memory import keeping_memory
-from ..fast.patches import keep_fourier_exact, plain_attention
-from .awd_lstm import AwdLstmConfig
+from ..fast.patches import keep_fourier_exact, patch_method
+from ..fast.paths import speed_up_inference
+from . import awd_lstm, fnet  # noqa: F401 (importing them lets the Auto classes open their folders)
 from .hardware import Hardware, seeded
 from .hub import fetch_base, quietly
 from ..storage.folders import PathLike
@@ -32,35 +31,157 @@ from ..storage.manifest import check_weights, make_contained
 from ..storage.messages import UserError
 from ..vocab.ids import Ids, cut
 
-# %% ../../nbs/models/backbone.ipynb #da8dac5d
-PAD = -1  # fills out batches, whichever token a tokenizer pads with, and even if it has none
-_READING = RLock()  # the stand-ins change a network, so the threads of a web server take turns
-
-
+# %% ../../nbs/models/backbone.ipynb #7ace06f4
 def find_blocks(network: nn.Module) -> nn.ModuleList:
-    "The stack of blocks: the list of modules with the most weights."
+    "Return the stack of blocks: the list of modules with the most weights."
     lists = [module for module in network.modules() if isinstance(module, nn.ModuleList)]
     return max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
 
 
+def _embedding_modules(network: Any) -> list[nn.Module]:
+    "Return the embedding tables, and any module of their own that holds them with a layer norm."
+    body = network.base_model
+    modules: list[nn.Module] = [module for module in body.modules() if isinstance(module, nn.Embedding)]
+    holder = next(module for module in body.modules() if network.get_input_embeddings() in module.children())
+    if holder is not body:
+        modules.append(holder)
+    return modules
+
+
+def _layer_groups(network: Any) -> list[list[nn.Parameter]]:
+    "Return the weights from bottom to top. One that the head shares with the embeddings counts as theirs."
+    blocks = find_blocks(network)
+    thirds = np.array_split(range(len(blocks)), min(3, len(blocks)))
+    group_of: dict[nn.Parameter, int] = {}
+    for group, third in enumerate(thirds, start=1):
+        for weight in nn.ModuleList(blocks[int(i)] for i in third).parameters():
+            group_of.setdefault(weight, group)
+    for weight in nn.ModuleList(_embedding_modules(network)).parameters():
+        group_of.setdefault(weight, 0)
+    head = len(thirds) + 1
+    groups: list[list[nn.Parameter]] = [[] for _ in range(head + 1)]
+    for weight in network.parameters():
+        groups[group_of.get(weight, head)].append(weight)
+    return groups
+
+# %% ../../nbs/models/backbone.ipynb #3005a81e
+_MAX_LENGTH = 512  # attention's cost grows with the square of the length, so longer texts are cut into chunks
+
+
+def _max_length(network: Any) -> int:
+    "Return the most tokens that `network` reads at once."
+    if hasattr(network.config, "chunk_length"):
+        return int(network.config.chunk_length)
+    positions = getattr(network.config, "max_position_embeddings", _MAX_LENGTH)
+    reserved = 0
+    for table in network.modules():
+        if not isinstance(table, nn.Embedding) or table is network.get_input_embeddings():
+            continue
+        if table.num_embeddings == positions and table.padding_idx is not None:
+            reserved = max(reserved, table.padding_idx + 1)  # RoBERTa's positions start after its padding id
+    return int(min(positions - reserved, _MAX_LENGTH))
+
+# %% ../../nbs/models/backbone.ipynb #a1aeb6c0
+PAD = -1  # fills out batches, whichever token a tokenizer pads with, and even if it has none
+_GPU_LENGTH_STEP = 16  # a GPU likes a few shapes, and a CPU little padding
+
+
+def _length_step(backbone: "Backbone") -> int:
+    "Return the number that the padded lengths of `backbone` are multiples of."
+    if backbone.sees_padding:
+        return backbone.max_length
+    return 1 if backbone.hardware.device.type == "cpu" else _GPU_LENGTH_STEP
+
+
+def _forward(backbone: "Backbone", ids: torch.Tensor, padded: bool, options: dict[str, Any]) -> Any:
+    config = backbone.network.config
+    if getattr(config, "use_cache", False):
+        options["use_cache"] = False
+    if backbone.sees_padding:
+        fill = (0, backbone.max_length - ids.shape[1])
+        ids = F.pad(ids, fill, value=PAD)
+        options = {key: F.pad(value, fill) if torch.is_tensor(value) else value for key, value in options.items()}
+    elif padded:
+        options["attention_mask"] = (ids != PAD).long()
+    with backbone.hardware.autocast():
+        return backbone.network(ids.where(ids != PAD, config.pad_token_id), **options)
+
+# %% ../../nbs/models/backbone.ipynb #9fbe55e4
+_TOKENIZER_BATCH = 512  # texts at once, since a tokenizer's full output is far larger than its ids
+
+
+def _tokenize(tokenizer: Any, texts: Sequence[str]) -> list[Ids]:
+    rows: list[Ids] = []
+    for start in range(0, len(texts), _TOKENIZER_BATCH):
+        batch = list(texts[start : start + _TOKENIZER_BATCH])
+        encoded = tokenizer(batch, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        rows.extend(np.array(ids, np.int64) for ids in encoded["input_ids"])
+    return rows
+
+
+def _frame(tokenizer: Any) -> tuple[Ids, Ids]:
+    framed = tokenizer("a", return_special_tokens_mask=True)
+    ids = np.array(framed["input_ids"])
+    text = np.flatnonzero(np.array(framed["special_tokens_mask"]) == 0)
+    return ids[: text[0]], ids[text[-1] + 1 :]
+
+
 def give_padding(tokenizer: Any) -> None:
-    "GPT-2 has no padding token, and transformers' heads need one to find where a text ends."
+    "Give `tokenizer` a padding token if, like GPT-2's, it has none: transformers' heads need one to find a text's end."
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
 
-
-def _load_network(folder: Path, head: Any, config: dict[str, Any]) -> tuple[Any, bool]:
+# %% ../../nbs/models/backbone.ipynb #9fb89145
+def _read_network(folder: Path, head: Any, config: dict[str, Any]) -> tuple[Any, bool]:
+    "Return the network in `folder`, and whether its head is untrained."
     options = {"dtype": torch.float32, "trust_remote_code": False, "ignore_mismatched_sizes": True}
-    network, found = head.from_pretrained(folder, output_loading_info=True, **options, **config)
-    absent = {*found["missing_keys"], *(key for key, *_ in found["mismatched_keys"])}
+    network, report = head.from_pretrained(folder, output_loading_info=True, **options, **config)
+    absent = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
     needed = {*find_blocks(network).parameters(), network.get_input_embeddings().weight}
-    if lost := [name for name, weight in network.named_parameters() if name in absent and weight in needed]:
-        raise ValueError(f"its weights lack {lost[0]}")
+    for name, weight in network.named_parameters():
+        if name in absent and weight in needed:
+            raise ValueError(f"its weights lack {name}")
     if network.config.is_encoder_decoder:
         raise ValueError("it is an encoder-decoder")
-    return network, any("pooler" not in name and "seq_relationship" not in name for name in absent)
+    new_head = any("pooler" not in name and "seq_relationship" not in name for name in absent)
+    return network, new_head
 
-# %% ../../nbs/models/backbone.ipynb #3a16e195
+
+def _read_base(
+    base: PathLike, folder: Path, head: Any, tokenizer: Any, config: dict[str, Any]
+) -> tuple[Any, Any, bool]:
+    "Return the network in the `folder` of `base`, its tokenizer unless one is given, and whether its head is new."
+    try:
+        network, new_head = _read_network(folder, head, config)
+        if tokenizer is None:
+            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # each file format fails in its own way
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(f"Cannot load the network in {base}: {reason}. Get a fresh copy, or use another.") from None
+    give_padding(tokenizer)
+    if getattr(network.config, "pad_token_id", None) is None:
+        network.config.pad_token_id = tokenizer.pad_token_id
+    return network, tokenizer, new_head
+
+# %% ../../nbs/models/backbone.ipynb #2782b8d3
+def _place(network: Any, hardware: Hardware) -> Any:
+    "Return `network` on its device, ready to predict."
+    if hardware.device.type == "cpu" and hardware.precision == "fp32":
+        # A matrix product rounds by where its weights lie in memory, and in a mapped file they lie anywhere.
+        for weight in set(network.parameters()) - {network.get_input_embeddings().weight}:
+            weight.data = weight.data.clone()
+    return network.to(hardware.device).eval()
+
+
+def _save(network: Any, tokenizer: Any, folder: Path) -> None:
+    with quietly(), ExitStack() as stack:
+        # Under torchrun, transformers would save in the first process only, but each has a folder of its own.
+        patch_method(stack, network, lambda main: True, "should_save_on_this_rank")
+        network.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    make_contained(folder)
+
+# %% ../../nbs/models/backbone.ipynb #b8be07a7
 @dataclass(frozen=True, eq=False, repr=False)
 class Backbone:
     "A transformers `network`, with any head, and its `tokenizer`."
@@ -87,121 +208,73 @@ class Backbone:
         **config: Any,
     ) -> Self:
         "Load a Hub name or a folder under `head`, an Auto class of transformers. `seed` starts any new weights."
-        folder, hardware = fetch_base(base), hardware or Hardware.find()
+        folder = fetch_base(base)
+        hardware = hardware or Hardware.find()
         if (folder / "lowlm.json").exists():
             check_weights(folder)
-        try:
-            with quietly(), seeded(seed):
-                network, new_head = _load_network(folder, head, config)
-                if tokenizer is None:
-                    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        except Exception as error:  # each file format fails in its own way
-            reason = str(error).strip().partition("\n")[0]
-            raise UserError(f"Cannot load the network in {base}: {reason}. Get a fresh copy, or use another.") from None
-        if hardware.device.type == "cpu" and hardware.precision == "fp32":
-            # A matrix product rounds by where its weights lie in memory, and in a mapped file they lie anywhere.
-            for weight in set(network.parameters()) - {network.get_input_embeddings().weight}:
-                weight.data = weight.data.clone()
-        give_padding(tokenizer)
-        if getattr(network.config, "pad_token_id", None) is None:
-            network.config.pad_token_id = tokenizer.pad_token_id
-        return cls(network.to(hardware.device).eval(), tokenizer, hardware, new_head)
-
-    @property
-    def embeddings(self) -> nn.Embedding:
-        table: nn.Embedding = self.network.get_input_embeddings()
-        return table
+        with quietly(), seeded(seed):
+            network, tokenizer, new_head = _read_base(base, folder, head, tokenizer, config)
+        return cls(_place(network, hardware), tokenizer, hardware, new_head)
 
     @property
     def body(self) -> "Backbone":
         "The same weights without the head."
         return replace(self, network=self.network.base_model)
 
+    @property
+    def embeddings(self) -> nn.Embedding:
+        table: nn.Embedding = self.network.get_input_embeddings()
+        return table
+
     @cached_property
     def max_length(self) -> int:
-        "The most tokens that are read at once. RoBERTa's positions start after its padding id."
-        if isinstance(self.network.config, AwdLstmConfig):
-            return self.network.config.chunk_length
-        positions = getattr(self.network.config, "max_position_embeddings", 512)
-        tables = (m for m in self.network.modules() if isinstance(m, nn.Embedding) and m is not self.embeddings)
-        offsets = [m.padding_idx + 1 for m in tables if m.num_embeddings == positions and m.padding_idx is not None]
-        return int(min(positions - max(offsets, default=0), 512))
+        "The most tokens that are read at once."
+        return _max_length(self.network)
 
     @cached_property
     def sees_padding(self) -> bool:
         "Whether the network cannot mask padding, and so must always be given the same length."
         return "attention_mask" not in inspect.signature(self.network.base_model.forward).parameters
 
-    def rounded(self, lengths: Any) -> Any:
-        "What `lengths` are padded to. A GPU likes a few shapes, and a CPU little padding."
-        step = self.max_length if self.sees_padding else 1 if self.hardware.device.type == "cpu" else 16
-        return np.minimum(-(-lengths // step) * step, self.max_length)
-
     def groups(self) -> list[list[nn.Parameter]]:
-        "The weights from bottom to top: embeddings, the blocks in thirds, and the head."
-        body, blocks = self.network.base_model, find_blocks(self.network)
-        holder = next(module for module in body.modules() if self.embeddings in module.children())
-        bottom = [module for module in body.modules() if isinstance(module, nn.Embedding)]
-        thirds = [[blocks[int(i)] for i in third] for third in np.array_split(range(len(blocks)), min(3, len(blocks)))]
-        layers = [*thirds, bottom + [holder] * (holder is not body), [self.network]]
-        first_group: dict[nn.Parameter, int] = {}  # a tied weight belongs to one group only
-        for i, modules in enumerate(layers):
-            first_group = dict.fromkeys(nn.ModuleList(modules).parameters(), i) | first_group
-        order = [len(thirds), *range(len(thirds)), len(thirds) + 1]
-        return [[weight for weight in self.network.parameters() if first_group[weight] == i] for i in order]
+        "Return the weights from bottom to top: embeddings, the blocks in thirds, and the head."
+        return _layer_groups(self.network)
 
     @cached_property
     def frame(self) -> tuple[Ids, Ids]:
         "The special tokens that go before and after a text."
-        framed = self.tokenizer("a", return_special_tokens_mask=True)
-        text, ids = np.flatnonzero(np.array(framed["special_tokens_mask"]) == 0), np.array(framed["input_ids"])
-        return ids[: text[0]], ids[text[-1] + 1 :]
+        return _frame(self.tokenizer)
 
     def tokenize(self, texts: Sequence[str]) -> list[Ids]:
-        "The ids of each whole text. A `[SEP]` that a user typed is ordinary text."
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        blocks = (self.tokenizer(list(texts[i : i + 512]), **options)["input_ids"] for i in range(0, len(texts), 512))
-        return [np.array(ids, np.int64) for block in blocks for ids in block]
+        "Return the ids of each whole text. A `[SEP]` that a user typed is ordinary text."
+        return _tokenize(self.tokenizer, texts)
 
     def chunks(self, texts: Sequence[str]) -> list[list[Ids]]:
-        "Each text as equal chunks that fit the network, so that a long one counts in full."
+        "Return each text as equal chunks that fit the network, so that a long one counts in full."
         return [cut(ids, *self.frame, self.max_length, self.tokenizer.pad_token_id) for ids in self.tokenize(texts)]
 
+    def rounded(self, lengths: Any) -> Any:
+        "Return what `lengths` are padded to."
+        step = _length_step(self)
+        return np.minimum((lengths + step - 1) // step * step, self.max_length)
+
     def __call__(self, ids: torch.Tensor, *, padded: bool = True, **options: Any) -> Any:
-        "The network's output for `ids` of shape [rows, length]. Unless they are known not to be, `PAD` is masked."
-        if getattr(self.network.config, "use_cache", False):
-            options["use_cache"] = False
-        if self.sees_padding:
-            fill = (0, self.max_length - ids.shape[1])
-            ids = nn.functional.pad(ids, fill, value=PAD)
-            options = {key: nn.functional.pad(x, fill) if torch.is_tensor(x) else x for key, x in options.items()}
-        elif padded:
-            options["attention_mask"] = (ids != PAD).long()
-        with self.hardware.autocast():
-            return self.network(ids.where(ids != PAD, self.network.config.pad_token_id), **options)
+        "Return the output for `ids` of shape [rows, length]. Unless they are known not to be `padded`, mask `PAD`."
+        return _forward(self, ids, padded, options)
 
     @cached_property
     def _int8(self) -> Int8Layers:
-        return Int8Layers(
-            find_blocks(self.network), torch.bfloat16 if self.hardware.precision == "bf16" else torch.float32
-        )
+        return Int8Layers(find_blocks(self.network), self.hardware.precision)
 
     @contextmanager
     def inference(self) -> Iterator[None]:
         "Run forward passes as quickly as prediction can. Each weight is converted at most once in this block."
-        with _READING, ExitStack() as stack, torch.no_grad(), self.hardware.autocast(), keeping_memory():
-            if self.network.training:
-                self.network.eval()
-            if self.hardware.int8 and not any("forward" in vars(linear) for linear in self._int8.linears):
-                self._int8.take_over(stack)
-                plain_attention(stack, self.network)
+        with ExitStack() as stack:
+            speed_up_inference(stack, self.network, self._int8 if self.hardware.int8 else None)
+            stack.enter_context(self.hardware.autocast())
             yield
 
     def save(self, folder: Path) -> None:
         "Write an ordinary transformers model into `folder`."
         self.tokenizer.model_max_length = self.max_length
-        # Under torchrun, transformers would save in the first process only, but each has a folder of its own.
-        with quietly(), patch.object(self.network, "should_save_on_this_rank", lambda main: True, create=True):
-            self.network.save_pretrained(folder)
-            self.tokenizer.save_pretrained(folder)
-        make_contained(folder)
+        _save(self.network, self.tokenizer, folder)

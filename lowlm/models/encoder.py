@@ -6,6 +6,7 @@
 __all__ = ['padded', 'mean_over_chunks', 'Encoder', 'backbones']
 
 # %% ../../nbs/models/encoder.ipynb #3fc85f78
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -19,36 +20,54 @@ from .hardware import read_batch
 from ..storage.messages import progress
 from ..vocab.ids import Ids
 
-# %% ../../nbs/models/encoder.ipynb #8289331d
+# %% ../../nbs/models/encoder.ipynb #a6c6c764
 def padded(rows: Sequence[Ids], length: int) -> Ids:
-    "`rows` as one array, filled out to `length` with `PAD`."
+    "Return `rows` as one array, filled out to `length` with `PAD`."
     result = np.full((len(rows), length), PAD)
     for row, ids in zip(result, rows):
         row[: len(ids)] = ids
     return result
 
 
-def mean_over_chunks(backbone: Backbone, texts: Sequence[str], run: Callable[[torch.Tensor], torch.Tensor]) -> Floats:
-    "For each of `texts`, the mean over its chunks of what `run` gives for a batch of ids."
-    chunked, device = backbone.chunks(texts), backbone.hardware.device
-    chunks = [chunk for text in chunked for chunk in text]
-    lengths = backbone.rounded(np.array([-(-len(chunk) // 4) * 4 for chunk in chunks]))
-    budget = 16384 if backbone.hardware.has_own_memory else 2048  # tokens in a batch
+def _batches_by_length(lengths: Ids, tokens: int) -> list[Ids]:
+    "Return the indices of `lengths` in batches of one length and about `tokens` at most, the longest first."
     batches = []
     for length in np.unique(lengths)[::-1]:
         alike = np.flatnonzero(lengths == length)
-        batches += np.array_split(alike, min(len(alike), -(-len(alike) * length // budget)))
+        count = math.ceil(len(alike) * length / tokens)
+        batches += np.array_split(alike, min(count, len(alike)))
+    return batches
+
+# %% ../../nbs/models/encoder.ipynb #3ef37684
+_LENGTH_STEP = 4  # a little padding makes for fewer, fuller batches
+_GPU_BATCH_TOKENS = 16384  # on a device with memory of its own
+_SHARED_BATCH_TOKENS = 2048
+
+
+def _run_chunks(backbone: Backbone, chunks: Sequence[Ids], run: Callable[[torch.Tensor], torch.Tensor]) -> Floats:
+    "Return what `run` gives for each of `chunks`, in their order."
+    hardware = backbone.hardware
+    lengths = backbone.rounded(np.array([math.ceil(len(chunk) / _LENGTH_STEP) * _LENGTH_STEP for chunk in chunks]))
+    batches = _batches_by_length(lengths, _GPU_BATCH_TOKENS if hardware.has_own_memory else _SHARED_BATCH_TOKENS)
     results = []
     with backbone.inference(), progress(None, "Reading", total=int(lengths.sum()), unit="token") as bar:
         for batch in batches:
-            ids = torch.from_numpy(padded([chunks[i] for i in batch], lengths[batch[0]]))
-            results.append(read_batch(backbone.hardware, run, ids.to(device)).float().cpu())
+            ids = torch.from_numpy(padded([chunks[i] for i in batch], lengths[batch[0]]))  # [rows, length]
+            results.append(read_batch(hardware, run, ids.to(hardware.device)).float().cpu())
             bar.update(ids.numel())
-    counts = np.array([len(text) for text in chunked])
-    in_order = torch.cat(results).numpy()[np.argsort(np.concatenate(batches))]
-    return np.asarray(np.add.reduceat(in_order, counts.cumsum() - counts) / counts[:, None], np.float32)
+    order = np.argsort(np.concatenate(batches))
+    return torch.cat(results).numpy()[order]
 
-# %% ../../nbs/models/encoder.ipynb #a6c6c764
+
+def mean_over_chunks(backbone: Backbone, texts: Sequence[str], run: Callable[[torch.Tensor], torch.Tensor]) -> Floats:
+    "Return, for each of `texts`, the mean over its chunks of what `run` gives for a batch of ids."
+    chunked = backbone.chunks(texts)
+    results = _run_chunks(backbone, [chunk for text in chunked for chunk in text], run)  # [chunks, width]
+    counts = np.array([len(text) for text in chunked])
+    starts = counts.cumsum() - counts
+    return np.asarray(np.add.reduceat(results, starts) / counts[:, None], np.float32)  # [texts, width]
+
+# %% ../../nbs/models/encoder.ipynb #fe724d73
 @dataclass(frozen=True, eq=False)
 class Encoder:
     "Texts to the mean hidden states of a `backbone` at some `depths`, where 1 is the top, and then any `logits`."
@@ -59,22 +78,26 @@ class Encoder:
     logits: bool = False  # whether the backbone has a classification head, to be read in the same pass
 
     def _pool(self, ids: torch.Tensor) -> torch.Tensor:
-        output, real = self.backbone(ids, output_hidden_states=True), (ids != PAD)[..., None]
-        chosen = [output.hidden_states[round(depth * (len(output.hidden_states) - 1))] for depth in self.depths]
-        means = [(state.float() * real).sum(1) / real.sum(1) for state in chosen]
-        return torch.cat([*means, output.logits.float()] if self.logits else means, 1)
+        output = self.backbone(ids, output_hidden_states=True)
+        mask = (ids != PAD)[..., None]  # [rows, length, 1]
+        top = len(output.hidden_states) - 1
+        states = [output.hidden_states[round(depth * top)] for depth in self.depths]  # each [rows, length, width]
+        features = [(state.float() * mask).sum(1) / mask.sum(1) for state in states]  # each [rows, width]
+        if self.logits:
+            features.append(output.logits.float())
+        return torch.cat(features, 1)
 
     def __call__(self, texts: Sequence[str], *, remember: bool = False) -> Floats:
-        "A row for each of `texts`. With `remember`, they are never computed again."
+        "Return a row for each of `texts`. With `remember`, they are never computed again."
         new = [text for text in dict.fromkeys(texts) if text not in self.known]
         fresh = dict(zip(new, mean_over_chunks(self.backbone, new, self._pool))) if new else {}
         if remember:
             self.known.update(fresh)
         return np.stack([fresh[text] if text in fresh else self.known[text] for text in texts])
 
-# %% ../../nbs/models/encoder.ipynb #54f85ae2
+# %% ../../nbs/models/encoder.ipynb #859c1362
 def backbones(predictor: Any) -> list[Backbone]:
-    "The torch networks that `predictor` runs, directly or as an encoder."
+    "Return the torch networks that `predictor` runs, directly or as an encoder."
     values = (getattr(predictor, field.name) for field in fields(predictor))
     found = (value.backbone if isinstance(value, Encoder) else value for value in values)
     return [value for value in found if isinstance(value, Backbone)]

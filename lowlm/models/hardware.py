@@ -18,26 +18,48 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..storage.messages import UserError, say, unknown
 
-# %% ../../nbs/models/hardware.ipynb #cd30af7a
+# %% ../../nbs/models/hardware.ipynb #c052f6b2
 # torch's CPU kernels keep megabytes for every batch shape that they have met, up to a thousand shapes by default.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-OVERFLOW_NOTE = "The network's numbers are too large for fp16, so it runs in fp32, which is slower."
+_AMPERE = 8  # NVIDIA's first generation with bfloat16
+_VOLTA = 7  # and its first with tensor cores
 
 
 def best_precision(device: torch.device) -> str:
-    "The fastest precision that `device` has instructions for."
+    "Return the fastest precision that `device` has instructions for."
     if device.type == "cuda":
         generation = torch.cuda.get_device_capability(device)[0]
-        return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
-    native = device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
-    return "bf16" if native else "fp32"
+        if generation >= _AMPERE:
+            return "bf16"
+        return "fp16" if generation == _VOLTA else "fp32"
+    if device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()):
+        return "bf16"
+    return "fp32"
 
 
 def has_fast_int8() -> bool:
-    "Whether the CPU has VNNI instructions."
-    has = torch.cpu.get_capabilities()
-    return bool(torch.backends.mkldnn.is_available() and (has.get("avx512_vnni") or has.get("avx_vnni")))
+    "Return whether the CPU has VNNI instructions."
+    capabilities = torch.cpu.get_capabilities()
+    has_vnni = capabilities.get("avx512_vnni") or capabilities.get("avx_vnni")
+    return bool(torch.backends.mkldnn.is_available() and has_vnni)
+
+# %% ../../nbs/models/hardware.ipynb #4e8ff687
+def _find_device(name: str) -> torch.device:
+    "Return the device called `name`, or the fastest one for `auto`."
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    present = [kind for kind in available if available[kind]]
+    if name == "auto":
+        name = present[0]
+    if name.partition(":")[0] not in present:
+        raise unknown("device", name, present)
+    device = torch.device(name)
+    if device.type == "cuda" and device.index is None:  # under torchrun, each process has a GPU of its own
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+    return device
+
+# %% ../../nbs/models/hardware.ipynb #ca2f1cca
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+OVERFLOW_NOTE = "The network's numbers are too large for fp16, so it runs in fp32, which is slower."
 
 
 @dataclass
@@ -51,20 +73,15 @@ class Hardware:
 
     @classmethod
     def find(cls, device: str = "auto", precision: str = "auto") -> Self:
-        "The best that this machine has, except where the user chooses."
-        present = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-        if device != "auto" and device.partition(":")[0] not in present:
-            raise unknown("device", device, present)
+        "Return the best that this machine has, except where the user chooses."
+        chosen = _find_device(device)
         if precision != "auto" and precision not in _DTYPES:
             raise unknown("precision", precision, _DTYPES)
-        chosen = torch.device(present[0] if device == "auto" else device)
-        if chosen.type == "cuda" and chosen.index is None:  # under torchrun, each process has a GPU of its own
-            chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
         if precision == "fp16" and chosen.type != "cuda":
             raise UserError("The precision fp16 needs an NVIDIA GPU. Use bf16, fp32 or auto.")
         if precision != "auto":
             return cls(chosen, precision)
-        return cls(chosen, best_precision(chosen), chosen.type == "cpu" and has_fast_int8())
+        return cls(chosen, best_precision(chosen), int8=chosen.type == "cpu" and has_fast_int8())
 
     @property
     def has_own_memory(self) -> bool:
@@ -98,17 +115,20 @@ class Hardware:
                 stack.enter_context(sdpa_kernel(kernels))
             yield
 
-# %% ../../nbs/models/hardware.ipynb #2a2d4fe0
+# %% ../../nbs/models/hardware.ipynb #b14510bb
 def to_device(array: Any, device: torch.device | None) -> torch.Tensor:
-    "`array` as a tensor on `device`, without waiting for the work that a GPU has queued."
+    "Return `array` as a tensor on `device`, without waiting for the work that a GPU has queued."
     tensor = torch.as_tensor(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device and device.type == "cuda" else tensor.to(device)
+    if device and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 # %% ../../nbs/models/hardware.ipynb #0747e184
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     "Seed torch inside this block only."
-    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_available() else []):
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
+    with torch.random.fork_rng(gpus):
         torch.manual_seed(seed)
         yield
 

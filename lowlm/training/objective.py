@@ -13,16 +13,72 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from ..fast.cpu import speed_up
-from ..fast.embedding_rows import WorkingRows, find_tokens, token_keys
-from ..fast.patches import aligned_logits, eager_attention, patch_method
+from ..fast.embedding_rows import WorkingRows, can_cut_vocabulary, find_tokens, token_keys
+from ..fast.paths import speed_up_training
 from ..models.backbone import Backbone, find_blocks
 from ..storage.messages import UserError
 
-# %% ../../nbs/training/objective.ipynb #d5fb8d75
+# %% ../../nbs/training/objective.ipynb #3ef37684
+_GPU_TOKENS = 32768  # in one pass, on a device with memory of its own
+_BERT_BASE_TOKENS = 1280  # otherwise, so that BERT-base fits on a laptop
+_BERT_BASE_WEIGHTS = 85e6  # in its blocks; a smaller network takes more tokens in proportion
+_SMALL_NETWORK_TOKENS = 8192  # but no more than this
+
+
+def _max_tokens(backbone: Backbone) -> int:
+    "Return the most tokens that `backbone` should train on in one forward pass."
+    if backbone.hardware.has_own_memory:
+        return _GPU_TOKENS
+    weights = sum(weight.numel() for weight in find_blocks(backbone.network).parameters())
+    times_smaller = max(1, _BERT_BASE_WEIGHTS / weights)
+    return int(min(_SMALL_NETWORK_TOKENS, _BERT_BASE_TOKENS * times_smaller))
+
+# %% ../../nbs/training/objective.ipynb #989f3c83
 _TOKENS = "working.tokens"  # in a state dict, the tokens that the saved embedding rows belong to
 
 
+def _whole_tables(objective: "Objective") -> dict[str, nn.Parameter]:
+    "Return the tables that working rows replace, under each of their names."
+    if objective.working is None:
+        return {}
+    whole = set(objective.working.whole)
+    return {name: weight for name, weight in objective.named_parameters(remove_duplicate=False) if weight in whole}
+
+
+def _named_rows(working: WorkingRows) -> dict[str, nn.Parameter]:
+    return dict(working.named_parameters("working"))
+
+
+def _rows_to_save(working: WorkingRows, tokenizer: Any) -> dict[str, torch.Tensor]:
+    "Return the entries of a state dict for the rows that differ from the base's, and for their tokens."
+    tokens = tokenizer.convert_ids_to_tokens(working.changed.tolist())
+    rows = dict(zip(_named_rows(working), working.changed_rows()))
+    return {_TOKENS: torch.tensor(token_keys(tokens))} | rows
+
+# %% ../../nbs/training/objective.ipynb #c7dbccf1
+def _load_by_token(objective: "Objective", working: WorkingRows, state: dict[str, Any], **options: bool) -> Any:
+    "Load `state`, sending each saved row to its token if the vocabulary has it."
+    ids = find_tokens(state.pop(_TOKENS), objective.backbone.tokenizer)
+    own_rows = _named_rows(working)
+    result = nn.Module.load_state_dict(objective, state | own_rows, **options)
+    known = ids >= 0
+    working.load(ids[known], [state[name][known] for name in own_rows])
+    return result
+
+
+def _load_in_order(objective: "Objective", working: WorkingRows, state: dict[str, Any], **options: bool) -> Any:
+    "Load `state`, whose rows name no tokens, into the working rows."
+    if any(len(state.get(name, rows)) != len(rows) for name, rows in _named_rows(working).items()):
+        raise UserError(
+            "These weights were saved for other texts, and do not name the tokens of their embeddings. "
+            "Load them into a Learner with the same rows and split, and save them again."
+        )
+    result = nn.Module.load_state_dict(objective, state, **options)
+    working.write_back()
+    working.rows_moved = False
+    return result
+
+# %% ../../nbs/training/objective.ipynb #1eab5889
 class Objective(nn.Module):
     "The `backbone`'s network in training. Only the embeddings of the `used` ids are trained."
 
@@ -32,75 +88,48 @@ class Objective(nn.Module):
 
     def __init__(self, backbone: Backbone, used: torch.Tensor) -> None:
         super().__init__()
-        self.backbone, self.network = backbone, backbone.network
-        self.working = WorkingRows(self.network, used) if WorkingRows.suits(self.network) else None
-        # The most tokens in one forward pass. A larger batch is taken in pieces, for the same gradient.
-        layers = sum(weight.numel() for weight in find_blocks(self.network).parameters())
-        in_shared_memory = int(min(8192, 1280 * max(1, 85e6 / layers)))
-        self.max_tokens = 32768 if backbone.hardware.has_own_memory else in_shared_memory
+        self.backbone = backbone
+        self.network = backbone.network
+        self.working = WorkingRows(self.network, used) if can_cut_vocabulary(self.network) else None
+        self.max_tokens = _max_tokens(backbone)
         self._fast_path = ExitStack()
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
-        "Training mode is the fast path. Outside it, the network is a plain transformers model."
+        "Enter or leave training mode, and the fast path with it."
         self._fast_path.close()
         if mode:
-            speed_up(self._fast_path, self.backbone)
-            if self.backbone.hardware.device.type == "mps":
-                eager_attention(self._fast_path, self.network)
-            # Blocks have no padding, but GPT-2 takes the token between documents for it.
-            patch_method(
-                self._fast_path, self.network.base_model, lambda *ids: None, "warn_if_padding_and_no_attention_mask"
+            speed_up_training(
+                self._fast_path,
+                self.network,
+                find_blocks(self.network),
+                device=self.backbone.hardware.device,
+                precision=self.backbone.hardware.precision,
+                working=self.working,
             )
-            if self.working:
-                self.working.take_over(self._fast_path)
-            elif type(output := self.network.get_output_embeddings()) is nn.Linear:
-                patch_method(self._fast_path, output, lambda hidden: aligned_logits(hidden, output.weight, output.bias))
         return super().train(mode)
 
     def count(self, targets: torch.Tensor, *others: torch.Tensor) -> int:
-        "How many things the loss of a batch is the mean of."
+        "Return how many things the loss of a batch is the mean of."
         return len(targets)
 
     def groups(self) -> list[list[nn.Parameter]]:
-        "The backbone's layer groups, with working rows in place of whole tables."
+        "Return the backbone's layer groups, with working rows in place of whole tables."
         rows = dict(zip(self.working.whole, self.working.rows)) if self.working else {}
         return [[rows.get(weight, weight) for weight in group] for group in self.backbone.groups()]
 
-    def _idle(self) -> dict[str, nn.Parameter]:
-        whole = set(self.working.whole if self.working else [])
-        return {name: weight for name, weight in self.named_parameters(remove_duplicate=False) if weight in whole}
-
     def state_dict(self, *args: Any, **options: Any) -> Any:
-        "The weights without the whole tables, which `lr_find` and `Learner.save` would otherwise copy."
-        idle = self._idle()
-        state = {name: weight for name, weight in super().state_dict(*args, **options).items() if name not in idle}
+        "Return the weights, with the changed rows in place of whole tables."
+        whole = _whole_tables(self)
+        state = {name: weight for name, weight in super().state_dict(*args, **options).items() if name not in whole}
         if self.working:
-            tokens = self.backbone.tokenizer.convert_ids_to_tokens(self.working.changed.tolist())
-            state[_TOKENS] = torch.tensor(token_keys(tokens))
-            state.update(zip(self._named_rows(), self.working.changed_rows()))
+            state.update(_rows_to_save(self.working, self.backbone.tokenizer))
         return state
-
-    def _named_rows(self) -> dict[str, nn.Parameter]:
-        return dict(self.working.named_parameters("working")) if self.working else {}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         "Load weights. Embedding rows go to the tokens that they were saved with, and otherwise to the working ones."
-        state = self._idle() | dict(state_dict)
-        if not self.working:
+        state = _whole_tables(self) | dict(state_dict)
+        if self.working is None:
             return super().load_state_dict(state, strict, assign)
-        own = self._named_rows()
-        if _TOKENS in state:
-            ids = find_tokens(state.pop(_TOKENS), self.backbone.tokenizer)
-            result = super().load_state_dict(state | own, strict, assign)
-            self.working.load(ids[ids >= 0], [state[name][ids >= 0] for name in own])
-            return result
-        if any(len(state.get(name, rows)) != len(rows) for name, rows in own.items()):
-            raise UserError(
-                "These weights were saved for other texts, and do not name the tokens of their embeddings. "
-                "Load them into a Learner with the same rows and split, and save them again."
-            )
-        result = super().load_state_dict(state, strict, assign)
-        self.working.write_back()
-        self.working.rows_moved = False
-        return result
+        load = _load_by_token if _TOKENS in state else _load_in_order
+        return load(self, self.working, state, strict=strict, assign=assign)
