@@ -56,7 +56,7 @@ def is_label_studio(record: Record) -> bool:
 def _objects(items: Any) -> list[Record]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
-
+# %% ../../../nbs/data/labelled/annotations.ipynb #84e7145f
 def _chosen(value: Any) -> list[str] | None:
     "Return the labels in the `value` of a result, or `None` if it is no label for the whole text."
     match value:
@@ -70,7 +70,7 @@ def _chosen(value: Any) -> list[str] | None:
             return [str(rating)]
     return None
 
-
+# %% ../../../nbs/data/labelled/annotations.ipynb #69593f63
 def _answers(task: Record) -> list[dict[str, list[str]]]:
     "Return the labels for each question, from each annotation of `task` that counts."
     annotations = _objects(task.get("annotations") or task.get("completions"))
@@ -96,7 +96,7 @@ def _label_column(question: str, answers: Mapping[int, list[dict[str, list[str]]
             cells[number] = label_value(given[0], several=several)
     return cells, disputed
 
-
+# %% ../../../nbs/data/labelled/annotations.ipynb #f1e7e00b
 def label_studio_rows(tasks: Mapping[int, Record], wanted: Collection[str]) -> tuple[dict[int, Record], list[int]]:
     """Return a flat record for each of the numbered `tasks`, and the numbers of those whose annotators disagree.
 

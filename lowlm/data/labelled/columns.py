@@ -15,8 +15,8 @@ from statistics import median
 import regex
 
 from .delimited import Row
+from .grids import LABEL_NAMES, TEXT_NAMES, Table
 from .labels import NO, YES, label_key, mark
-from .tables import LABEL_NAMES, TEXT_NAMES, Table
 from ...storage.messages import UserError, quoted
 
 # %% ../../../nbs/data/labelled/columns.ipynb #f5b3ce82
@@ -56,7 +56,7 @@ def _letters(cells: list[str]) -> float:
     distinct = (cell for cell in set(cells) if not _CODE.fullmatch(cell))
     return sum(sum(map(str.isalpha, cell)) for cell in distinct) / max(1, len(cells))
 
-
+# %% ../../../nbs/data/labelled/columns.ipynb #68fb161c
 def _main_columns(table: Table, rows: Sequence[Row], skip: Collection[int]) -> list[int]:
     "Return the columns that could be the main one of text."
     names = {i: column.casefold() for i, column in enumerate(table.columns) if i not in skip}
@@ -93,7 +93,7 @@ def _other_prose(table: Table, rows: Sequence[Row], taken: Collection[int]) -> l
     others = (i for i, name in enumerate(table.columns) if i not in taken and name.casefold() not in LABEL_NAMES)
     return [i for i in others if _is_prose(filled_cells(rows, i))]
 
-
+# %% ../../../nbs/data/labelled/columns.ipynb #b5648265
 def _guess_text_columns(table: Table, rows: Sequence[Row], skip: Collection[int]) -> list[int]:
     "Return the main column of text, after any headline, or ask if another could be meant."
     main = _main_columns(table, rows, skip)
@@ -109,7 +109,7 @@ def _guess_text_columns(table: Table, rows: Sequence[Row], skip: Collection[int]
         )
     return headlines + bodies
 
-
+# %% ../../../nbs/data/labelled/columns.ipynb #9b243f68
 def _remembered(table: Table, rows: Sequence[Row], usual: Names) -> list[str]:
     "Return the `usual` columns of a sister file, if this table has them."
     names = as_names(usual)
@@ -124,7 +124,7 @@ def _remembered(table: Table, rows: Sequence[Row], usual: Names) -> list[str]:
         )
     return [] if missing else names
 
-
+# %% ../../../nbs/data/labelled/columns.ipynb #66030a9a
 def find_text_columns(
     table: Table, rows: Sequence[Row], wanted: Names = None, *, usual: Names = None, skip: Collection[int] = ()
 ) -> list[int]:
@@ -139,7 +139,7 @@ def find_text_columns(
         table.notes.append(f"Columns of prose that were not read: {names}. Repeat --text to read several together.")
     return columns
 
-
+# %% ../../../nbs/data/labelled/columns.ipynb #97f40478
 def raw_text_columns(table: Table, rows: Sequence[Row], wanted: Names = None) -> list[int]:
     "Return the columns to read as raw text: those `wanted`, or else all that hold prose, since no label is at stake."
     main = _main_columns(table, rows, skip=()) if not wanted else []
@@ -164,19 +164,15 @@ def row_text(cells: Sequence[str], columns: Sequence[int]) -> str:
     return "\n".join(cells[i] for i in columns if cells[i].strip())
 
 # %% ../../../nbs/data/labelled/columns.ipynb #52f4ea82
-_NOTATIONS = {
-    "0": "1",
-    "no": "yes",
-    "n": "yes",
-    "y": "yes",
-    "false": "true",
-}  # each answer's family; the rest are ticks
+# Each answer's family. The rest are ticks.
+_NOTATIONS = {"0": "1", "no": "yes", "n": "yes", "y": "yes", "false": "true"}
 
 
 def _is_flag(cells: list[str]) -> bool:
     "Return whether `cells` say yes or no. A few strays are allowed here, so that the error can name their rows."
     strays = sum(count for cell, count in Counter(cells).items() if mark(cell) not in YES | NO)
-    return bool(cells) and strays <= max(len(cells) // 10, len(cells) > 4)
+    allowed = max(len(cells) // 10, 1) if len(cells) > 4 else 0
+    return bool(cells) and strays <= allowed
 
 
 def _notation(cells: list[str]) -> str:
@@ -185,7 +181,7 @@ def _notation(cells: list[str]) -> str:
     family = _NOTATIONS.get(commonest, commonest)
     return family if family in _NOTATIONS.values() else "tick"
 
-
+# %% ../../../nbs/data/labelled/columns.ipynb #5c62a5ab
 def _repeats(cells: list[str]) -> bool:
     "Return whether `cells` are made of a few values that recur."
     pieces = {label_key(piece) for cell in set(cells) for piece in re.split(r"[|,;\[\]]", cell) if piece.strip()}
@@ -205,7 +201,7 @@ def has_label_columns(table: Table, rows: Sequence[Row], names: list[str]) -> bo
     numbered = (filled_cells(rows, table.column(name)) for name in names if name.isdigit())
     return all(_is_flag(cells) or _repeats(cells) for cells in numbered)
 
-
+# %% ../../../nbs/data/labelled/columns.ipynb #4a0688ba
 def find_label_columns(table: Table, rows: Sequence[Row], skip: Collection[int]) -> list[int]:
     "Return the one column of labels, or the yes-or-no column of each label. Those in `skip` have another use."
     names = table.columns

@@ -19,22 +19,33 @@ from ...storage.messages import UserError
 Row = tuple[int, list[str]]  # the line or row number that the user sees, and the cells
 csv.field_size_limit(2**31 - 1)
 
+_NO_DELIMITER = "\0"  # no decoded text has it, so a line stays one cell
+_CUT_SHARE = 0.6  # of the records: if fewer are cut alike, the commas are punctuation
+_SAMPLE_LINES = 200  # read ahead to find the delimiter
+_HEADER_LINES = 20  # of those, searched for a header
+_LONGEST_RECORD = 10_000  # lines to search for a closing quote mark
+
+# %% ../../../nbs/data/labelled/delimited.ipynb #caa438a2
+def _usual_width(sample: list[str], delimiter: str) -> tuple[int, int]:
+    "Return the commonest number of cells, above one, that `delimiter` makes, and how many records have it."
+    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    widths = [len(cells) for cells in csv.reader(sample, delimiter=delimiter, quoting=quoting) if len(cells) > 1]
+    return Counter(widths).most_common(1)[0] if widths else (1, 0)
+
 
 def _layout(sample: list[str], usual: str, headed: bool) -> tuple[str, int]:
-    "The delimiter that cuts most of `sample` into the same number of cells, and that number."
-
-    def fit(delimiter: str) -> tuple[tuple[int, bool, bool], str, int]:
-        quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
-        widths = [len(cells) for cells in csv.reader(sample, delimiter=delimiter, quoting=quoting) if len(cells) > 1]
-        width, rows = Counter(widths).most_common(1)[0] if widths else (1, 0)
-        return (rows, delimiter in sample[0], delimiter == usual), delimiter, width
-
-    (rows, *_), delimiter, width = max(map(fit, "\t;,|"), key=lambda fitted: fitted[0])
-    records = sum(map(bool, csv.reader(sample, delimiter=delimiter)))
-    return (delimiter, width) if headed or rows >= 0.6 * records else ("\0", 1)  # one column, with commas in its texts
+    "Return the delimiter that cuts most of `sample` into the same number of cells, and that number."
+    fits = {delimiter: _usual_width(sample, delimiter) for delimiter in "\t;,|"}
+    best = max(fits, key=lambda delimiter: (fits[delimiter][1], delimiter in sample[0], delimiter == usual))
+    width, cut_alike = fits[best]
+    records = sum(map(bool, csv.reader(sample, delimiter=best)))
+    if headed or cut_alike >= _CUT_SHARE * records:
+        return best, width
+    return _NO_DELIMITER, 1
 
 # %% ../../../nbs/data/labelled/delimited.ipynb #2d91a6c4
 def _strict(lines: list[str], delimiter: str) -> list[str] | None:
+    "Return the cells of `lines` if they are exactly one well-formed record."
     try:
         [cells] = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     except (csv.Error, ValueError):
@@ -43,14 +54,14 @@ def _strict(lines: list[str], delimiter: str) -> list[str] | None:
 
 
 def _literal(line: str, delimiter: str) -> list[str]:
-    "The cells of `line` when its quote marks are text, except around a cell that is properly quoted."
+    "Return the cells of `line` when its quote marks are text, except around a cell that is properly quoted."
     return [(_strict([cell], delimiter) or [cell])[0] for cell in line.rstrip("\n").split(delimiter)]
 
-
+# %% ../../../nbs/data/labelled/delimited.ipynb #76b52fe3
 def _spanning(line: str, ahead: deque[str], lines: Iterator[str], delimiter: str) -> list[str] | None:
-    "The record that starts on `line` and has line breaks in a cell, if there is one. It looks `ahead` in `lines`."
+    "Return the record that starts on `line` and has line breaks in a cell, if there is one. It looks `ahead` in `lines`."
     span = [line]
-    while len(span) <= 10_000:
+    while len(span) <= _LONGEST_RECORD:
         if len(ahead) < len(span):
             ahead.extend(islice(lines, 1))
         if len(ahead) < len(span):
@@ -63,16 +74,16 @@ def _spanning(line: str, ahead: deque[str], lines: Iterator[str], delimiter: str
                 return None
     return None
 
-
+# %% ../../../nbs/data/labelled/delimited.ipynb #424e0e62
 def _invents_label(span: list[str], cells: list[str], sample: list[str]) -> bool:
-    "Whether the lines of `span`, as rows, have an unheard-of value where the one record `cells` has a usual one."
+    "Return whether the lines of `span`, as rows, have an unheard-of value where the one record `cells` has a usual one."
     known = Counter(pair for line in sample if line not in span for pair in enumerate(_literal(line, "\t")))
     usual = [i for i, cell in enumerate(cells) if known[i, cell] > 1]
     rare = Counter(i for (i, _), count in known.items() if count == 1)  # a column with many of these is no label
     pairs = (pair for line in span for pair in enumerate(_literal(line, "\t")) if pair[0] in usual)
     return any(not known[pair] and rare[pair[0]] <= 1 for pair in pairs)
 
-# %% ../../../nbs/data/labelled/delimited.ipynb #1a42fad8
+# %% ../../../nbs/data/labelled/delimited.ipynb #75f0f490
 def _is_header(line: str, names: Collection[str]) -> bool:
     "Return whether `line` names several columns. A sentence such as 'Like, comment, subscribe' does not."
     cells = [cell.strip(' "\n').casefold() for cell in re.split("[\t;,|]", line)]
@@ -87,37 +98,64 @@ def _is_one_column(top: list[str], names: Collection[str]) -> bool:
     is_name = top[0].strip(' "\n').casefold() in names
     return is_name or not any(re.search(r"\t|[;,|](?! )", line) for line in top)
 
+# %% ../../../nbs/data/labelled/delimited.ipynb #41c3fd40
+def _find_delimiter(sample: list[str], usual: str, names: Collection[str]) -> tuple[str, int]:
+    "Return the delimiter of a file that starts with the lines `sample`, and its number of columns."
+    top = [line for line in sample if line.strip()][:_HEADER_LINES]
+    headed = any(_is_header(line, names) for line in top)
+    if not top or (not headed and _is_one_column(top, names)):
+        return _NO_DELIMITER, 1
+    return _layout(sample, usual, headed)
 
+# %% ../../../nbs/data/labelled/delimited.ipynb #c009c13d
+def _record(line: str, ahead: deque[str], lines: Iterator[str], delimiter: str) -> list[str] | None:
+    "Return the cells of the well-formed record that starts on `line`, if there is one."
+    if '"' not in line:
+        return line.rstrip("\n").split(delimiter)
+    cells = _strict([line], delimiter)
+    if cells is None and _strict([line, '"'], delimiter):
+        return _spanning(line, ahead, lines, delimiter)
+    return cells
+
+
+def _are_rows(name: str, number: int, span: list[str], cells: list[str], width: int, sample: list[str]) -> bool:
+    "Return whether the tabbed lines `span`, from line `number` on, are rows of their own and not the record `cells`."
+    whole = [line.count("\t") >= width - 1 for line in span]
+    if not (whole[0] and any(whole[1:])):
+        return False
+    if len(cells) == width and (not all(whole) or _invents_label(span, cells, sample)):
+        raise UserError(
+            f"{name}, lines {number} to {number + len(span) - 1}: these could be one row with a tab and a line break "
+            "in its text, or several with stray quote marks. Remove the tab or the quotes, or save as CSV."
+        )
+    return True
+
+# %% ../../../nbs/data/labelled/delimited.ipynb #3c0e2821
 def delimited_rows(lines: Iterable[str], name: str, *, usual: str = ",", names: Collection[str] = ()) -> Iterator[Row]:
     """Yield the records in `lines`. A line with nothing on it has no cells.
 
     Ties go to the `usual` delimiter. `names` are those that a header might have.
     """
     lines = iter(lines)
-    ahead, number = deque(islice(lines, 200)), 1
-    top = [line for line in ahead if line.strip()][:20]
-    headed = any(_is_header(line, names) for line in top)
-    single = not top or (not headed and _is_one_column(top, names))
-    delimiter, width = ("\0", 1) if single else _layout(list(ahead), usual, headed)
-    sample = list(ahead)
+    sample = list(islice(lines, _SAMPLE_LINES))
+    delimiter, width = _find_delimiter(sample, usual, names)
+    ahead = deque(sample)
+    number = 1
     while (line := ahead.popleft() if ahead else next(lines, None)) is not None:
-        cells = _strict([line], delimiter) if '"' in line else line.rstrip("\n").split(delimiter)
-        if cells is None and _strict([line, '"'], delimiter):
-            cells = _spanning(line, ahead, lines, delimiter)
-        span = [line, *islice(ahead, extra := sum(cell.count("\n") for cell in cells or []))]
-        whole = [delimiter == "\t" and each.count("\t") >= width - 1 for each in span]
-        if cells and whole[0] and any(whole[1:]):
-            if len(cells) == width and (not all(whole) or _invents_label(span, cells, sample)):
-                raise UserError(
-                    f"{name}, lines {number} to {number + extra}: these could be one row with a tab and a line break "
-                    "in its text, or several with stray quote marks. Remove the tab or the quotes, or save as CSV."
-                )
-            cells, extra = None, 0
-        for _ in range(extra):
+        cells = _record(line, ahead, lines, delimiter)
+        breaks = sum(cell.count("\n") for cell in cells or [])
+        if (
+            cells
+            and delimiter == "\t"
+            and _are_rows(name, number, [line, *islice(ahead, breaks)], cells, width, sample)
+        ):
+            cells = None
+            breaks = 0
+        for _ in range(breaks):
             ahead.popleft()
         if cells is None:
             cells = _literal(line, delimiter)
             if len(cells) != width:
                 raise UserError(f'{name}, line {number}: a quote mark is not closed. Inside quotes, write " as "".')
         yield number, [] if line == "\n" else cells
-        number += 1 + extra
+        number += 1 + breaks

@@ -54,7 +54,7 @@ def _value_clue(cell: str, below: list[str], names: Collection[str]) -> Clue | N
         return "name"
     return "new" if below and repeats else None
 
-
+# %% ../../../nbs/data/labelled/header.ipynb #a64faf6b
 def _text_clue(cell: str, below: list[str]) -> Clue | None:
     "Return what the length of `cell` says, above the texts `below`."
     lengths = [len(other) for other in below]
@@ -77,7 +77,7 @@ def _clues(rows: list[Row], names: Collection[str]) -> Counter[Clue]:
         clues.append(_text_clue(first[longest], columns[longest]))
     return Counter(clue for clue in clues if clue)
 
-# %% ../../../nbs/data/labelled/header.ipynb #2bd1af13
+# %% ../../../nbs/data/labelled/header.ipynb #6c4ea4b2
 Verdict = Literal["header", "data", "doubt"]
 
 
@@ -93,7 +93,7 @@ def _is_numbering(rows: list[Row]) -> bool:
     below = [cell.strip() for _, cells in rows[1:] for number, cell in zip(rows[0][1], cells) if number.strip()]
     return sum(_is_phrase(cell) and not _VALUE.fullmatch(cell) for cell in below) > len(rows) / 2
 
-
+# %% ../../../nbs/data/labelled/header.ipynb #e94dae4d
 def _verdict(rows: list[Row], names: Collection[str]) -> Verdict:
     "Return what the first of `rows` is."
     cells = _filled(rows[0])
@@ -123,7 +123,7 @@ def _is_plain_header(rows: list[Row], names: Collection[str]) -> bool:
     clues = _clues(rows, names)
     return bool(clues["name"] or clues["new"]) and not clues["repeat"] and _verdict(rows, names) == "header"
 
-
+# %% ../../../nbs/data/labelled/header.ipynb #742f5fca
 def _is_title(rows: list[Row], width: int, names: Collection[str]) -> bool:
     "Return whether the first of `rows` stands above a table whose rows mostly fill `width` cells."
     number, cells = rows[0]
@@ -141,7 +141,7 @@ def _is_title(rows: list[Row], width: int, names: Collection[str]) -> bool:
     in_table = clues["name"] or clues["serial"] or clues["repeat"]
     return (dated or set_apart) and not in_table and _is_plain_header(rows[wider:], names)
 
-
+# %% ../../../nbs/data/labelled/header.ipynb #4fedacc7
 def _rival(rows: list[Row], names: Collection[str]) -> int | None:
     "Return the number of a row near the top that has a better claim to be the header than the first of `rows`."
     claim = _clues(rows, names)["name"]

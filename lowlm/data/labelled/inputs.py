@@ -13,7 +13,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from .columns import SAMPLE_ROWS, Names, as_names, find_text_columns, row_text
-from .tables import Table, cell_text, open_table
+from .grids import Table, cell_text
+from .tables import open_table
 from ...storage.messages import UserError, quoted, say
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def _one_text(text: str) -> list[str]:
         )
     return [text]
 
-
+# %% ../../../nbs/data/labelled/inputs.ipynb #7fab855b
 def _is_sequence(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
@@ -64,7 +65,7 @@ def records_as_frame(given: Any) -> Any:
         raise UserError(f"The columns {quoted(columns)} differ in length. Pass a list of texts, or a table.")
     return pd.DataFrame(columns)
 
-
+# %% ../../../nbs/data/labelled/inputs.ipynb #4169d7f1
 def _is_table(given: Any) -> bool:
     return isinstance(given, os.PathLike | Mapping) or hasattr(given, "itertuples") or hasattr(given, "features")
 
@@ -81,7 +82,7 @@ def _normalised(given: Any) -> Any:
         given = list(given)
     return records_as_frame(given)
 
-# %% ../../../nbs/data/labelled/inputs.ipynb #c91528de
+# %% ../../../nbs/data/labelled/inputs.ipynb #b718ad50
 def report_notes(table: Table) -> None:
     "Tell the user what was skipped in reading `table`."
     for note in table.notes:
@@ -105,7 +106,7 @@ def _from_table(given: Any, text: Names, usual: Names, reading: dict[str, Any]) 
     cells = frame.iloc[:, columns].itertuples(index=False, name=None)
     return frame, [row_text(list(map(cell_text, row)), range(len(columns))) for row in cells]
 
-
+# %% ../../../nbs/data/labelled/inputs.ipynb #42d433a7
 def frame_and_texts(
     given: Any, text: Names = None, *, usual: Names = None, **reading: Any
 ) -> "tuple[pd.DataFrame, list[str]]":

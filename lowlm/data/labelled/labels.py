@@ -101,7 +101,7 @@ NO_LABEL = "[]"  # how a cell says that no label applies, since an empty one has
 _ITEM = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|([^,;\s][^,;]*)""")
 _NESTED = re.compile(r"""\{\s*["']|\[\s*[\[{]""")
 
-
+# %% ../../../nbs/data/labelled/labels.ipynb #eed57003
 def _is_list(cell: str) -> bool:
     return cell.startswith("[") and cell.endswith("]")
 
@@ -116,7 +116,7 @@ def _items(cell: str) -> list[str]:
         items = ["".join(groups) for groups in _ITEM.findall(cell[1:-1])]
     return [item.strip() for item in items if item.strip()]
 
-
+# %% ../../../nbs/data/labelled/labels.ipynb #54be967b
 def _bits(cell: str) -> list[str]:
     "Return the 0s and 1s of a cell such as `[0, 1, 0]`, or nothing if it is no such list."
     bits = [label_key(bit) for bit in re.split(r"[,;\s]+", cell.strip("[] \t"))]
@@ -157,7 +157,7 @@ def _separators(name: str, cells: Counter[str], several: bool | None) -> str | N
         return "|"
     return ",;" if several or _commas_separate(name, cells) else None
 
-
+# %% ../../../nbs/data/labelled/labels.ipynb #4fd78dfb
 def from_column(
     name: str, rows: Sequence[tuple[int, str]], several: bool | None = None, whole: Collection[str] = ()
 ) -> RowLabels:

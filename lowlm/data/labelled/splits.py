@@ -17,26 +17,27 @@ from numpy.typing import NDArray
 
 from .columns import has_column
 from .delimited import Row
-from .tables import Table
+from .grids import Table
 from ..text import Fingerprints, Flags, hashed
 
-# %% ../../../nbs/data/labelled/splits.ipynb #ee72ef81
+# %% ../../../nbs/data/labelled/splits.ipynb #cab8a5ad
 def _places(targets: Flags, groups: Fingerprints, seed: int) -> tuple[NDArray[np.intp], Flags]:
     "Return each row's place in the line, and which rows are in the only group of some label. Those stand last."
-    distinct, group = np.unique(groups, return_inverse=True)
+    distinct, group = np.unique(groups, return_inverse=True)  # [groups], [rows]
     has = np.zeros((len(distinct), targets.shape[1]), bool)  # [groups, labels]
     rows, labels = targets.nonzero()
     has[group[rows], labels] = True
-    sizes = has.sum(0)
-    rarest = np.where(has.any(1), np.where(has, sizes, len(has) + 1).argmin(1), -1)
-    alone = np.asarray(has[:, sizes == 1].any(1))
+    sizes = has.sum(0)  # [labels]
+    own_sizes = np.where(has, sizes, len(has) + 1)  # [groups, labels]: a label that a group lacks is never its rarest
+    rarest = np.where(has.any(1), own_sizes.argmin(1), -1)  # [groups]
+    alone = np.asarray(has[:, sizes == 1].any(1))  # [groups]
     rng = np.random.default_rng(seed)
     line = rng.permutation(np.flatnonzero(~alone))
     line = line[np.argsort(rarest[line], kind="stable")]
     line = np.concatenate([line, rng.permutation(np.flatnonzero(alone))])
     return np.argsort(line)[group], alone[group]
 
-
+# %% ../../../nbs/data/labelled/splits.ipynb #88ed95ca
 def _spared(out: Flags, alone: Flags, targets: Flags, *, scoring: bool) -> Flags:
     "Return `out` without the rows that are `alone`, unless it is for `scoring` and leaves two answers to learn."
     rest = targets[~out]
@@ -44,7 +45,7 @@ def _spared(out: Flags, alone: Flags, targets: Flags, *, scoring: bool) -> Flags
         return out
     return out & ~alone
 
-# %% ../../../nbs/data/labelled/splits.ipynb #cab8a5ad
+
 def held_out(targets: Flags, groups: Fingerprints, share: float, seed: int, *, scoring: bool = False) -> Flags:
     "Return which rows to hold out, about `share` of each class. Rows with equal `groups` stay together."
     places, alone = _places(targets, groups, seed)
@@ -56,7 +57,7 @@ def held_out(targets: Flags, groups: Fingerprints, share: float, seed: int, *, s
         out[rest] = held_out(targets[rest], groups[rest], share, seed, scoring=scoring)
     return _spared(out, alone, targets, scoring=scoring)
 
-
+# %% ../../../nbs/data/labelled/splits.ipynb #898e6e78
 def folds(
     targets: Flags, groups: Fingerprints, count: int, seed: int, *, enough: int, scoring: bool = False
 ) -> list[Flags]:
@@ -64,7 +65,9 @@ def folds(
     places, alone = _places(targets, groups, seed)
     parts = [_spared(places % count == fold, alone, targets, scoring=scoring) for fold in range(count)]
     parts = [part for part in parts if part.any()]
-    return parts[: int(np.searchsorted(np.cumsum([part.sum() for part in parts]), enough)) + 1]
+    rows_so_far = np.cumsum([part.sum() for part in parts])
+    needed = int(np.searchsorted(rows_so_far, enough)) + 1
+    return parts[:needed]
 
 # %% ../../../nbs/data/labelled/splits.ipynb #bb30f46f
 LARGEST_GROUP = 0.1  # as a share of the rows; a larger one would unbalance the folds
@@ -80,7 +83,7 @@ def _is_measure(name: str, cells: Sequence[str]) -> bool:
     last_word = re.split(r"[\W_]+", name.casefold())[-1]
     return last_word in _MEASURES or all(_DATE_OR_DECIMAL.fullmatch(cell) for cell in cells if cell)
 
-
+# %% ../../../nbs/data/labelled/splits.ipynb #ec36479f
 def _is_many_and_small(groups: Sequence[list[bytes]], rows: int) -> bool:
     "Return whether `groups`, each a list of its rows' answers, leave a split free to balance the answers."
     spread = Counter(group[0] for group in groups)
@@ -95,7 +98,7 @@ def _shares_answers(groups: Sequence[list[bytes]], answers: Sequence[bytes]) -> 
     found = sum(first != second for group in groups for first, second in pairwise(group))
     return expected >= CHANCE_DISAGREEMENTS and found <= STRAY_SHARE * expected
 
-
+# %% ../../../nbs/data/labelled/splits.ipynb #38968421
 def _marks_related_rows(name: str, cells: Sequence[str], answers: Sequence[bytes]) -> bool:
     "Return whether a column has many small groups, each with one answer."
     if len(cells) - len(set(cells)) < CHANCE_DISAGREEMENTS or _is_measure(name, cells):

@@ -17,7 +17,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from .tables import TypedCell
+from .grids import TypedCell
 from ...storage.folders import PathLike, new_file
 from ...storage.messages import UserError, unknown
 
@@ -26,17 +26,17 @@ Blocks = Iterable[list[list[Any]]]  # blocks of rows; a cell is a string, a floa
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
-
+# %% ../../../nbs/data/labelled/writing.ipynb #6b42b562
 def guard_formula(cell: Any) -> Any:
-    "`cell`, behind an apostrophe if a spreadsheet would take it for a formula."
+    "Return `cell`, behind an apostrophe if a spreadsheet would take it for a formula."
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def unguard_formula(cell: str) -> str:
-    "`cell` without the apostrophe that `guard_formula` gave it."
+    "Return `cell` without the apostrophe that `guard_formula` gave it."
     return cell[1:] if guard_formula(cell[1:]) == cell else cell
 
-
+# %% ../../../nbs/data/labelled/writing.ipynb #c36490b4
 class _LineFeeds:
     "Ends each record with a line feed. `csv` quotes a carriage return in a cell only if its own records end in one."
 
@@ -80,7 +80,7 @@ def _jsonl(path: Path, columns: list[str], blocks: Blocks) -> None:
             record = dict(zip(columns, map(_json_value, row)))
             stream.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
 
-# %% ../../../nbs/data/labelled/writing.ipynb #1625220e
+# %% ../../../nbs/data/labelled/writing.ipynb #c38ecfc2
 _EXCEL_INTEGERS = 10**15  # Excel keeps fifteen digits, and would round a tweet's id
 _EXCEL_DATES = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 _EXCEL_FIRST_YEAR = 1900
@@ -100,7 +100,7 @@ def _excel_value(cell: Any) -> Any:
         fits = type(value) in _EXCEL_DATES and in_range and getattr(value, "tzinfo", None) is None
     return value if fits else str(cell)
 
-
+# %% ../../../nbs/data/labelled/writing.ipynb #5a8cc0ec
 def _xlsx(path: Path, columns: list[str], blocks: Blocks) -> None:
     from xlsxwriter import Workbook
 
@@ -136,9 +136,9 @@ def _parquet(path: Path, columns: list[str], blocks: Blocks) -> None:
             records = [dict(zip(columns, map(_arrow_value, row))) for row in block]
             writer.write_table(pyarrow.Table.from_pylist(records, schema))
 
-# %% ../../../nbs/data/labelled/writing.ipynb #9c140852
+# %% ../../../nbs/data/labelled/writing.ipynb #5fb6757d
 def writer_for(name: Path) -> Callable[[Path, list[str], Blocks], None]:
-    "The function that writes the format which the ending of `name` asks for."
+    "Return the function that writes the format which the ending of `name` asks for."
     writers: dict[str, Callable[[Path, list[str], Blocks], None]] = {
         ".csv": _csv,
         ".tsv": lambda path, columns, blocks: _csv(path, columns, blocks, "\t"),
@@ -150,7 +150,7 @@ def writer_for(name: Path) -> Callable[[Path, list[str], Blocks], None]:
         raise unknown("output format", name.suffix, writers, str(name))
     return writers[name.suffix.lower()]
 
-
+# %% ../../../nbs/data/labelled/writing.ipynb #1b1f8df8
 def deliver(
     out: PathLike | IO[str],
     make: Callable[[], tuple[list[str], Blocks]],
