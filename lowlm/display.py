@@ -17,36 +17,45 @@ from matplotlib import figure
 
 # %% ../nbs/display.ipynb #2ffb5ca8
 class Figure(figure.Figure):
+    "A matplotlib figure that shows itself in a notebook."
+
     def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png")
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
         return buffer.getvalue()
 
 # %% ../nbs/display.ipynb #ef6a0cb8
 def show_table(table: pd.DataFrame) -> pd.DataFrame:
     "Display `table`, and give it back."
     ipython: Any = sys.modules.get("IPython")
-    if not (shell := ipython and ipython.get_ipython()):
+    shell = ipython.get_ipython() if ipython else None
+    if not shell:
         print(table.to_string(max_colwidth=80))
         return table
-    cell, copy = shell.execution_count, table.copy()
+    cell = shell.execution_count
 
     def show() -> None:
         with pd.option_context("display.max_colwidth", 300):
             ipython.display.display(table)
 
+    def show_in_later_cells() -> None:
+        if shell.execution_count != cell:
+            show()
+
     show()
-    object.__setattr__(copy, "_ipython_display_", lambda: show() if shell.execution_count != cell else None)
+    copy = table.copy()
+    object.__setattr__(copy, "_ipython_display_", show_in_later_cells)  # pandas would look for a column
     return copy
 
-# %% ../nbs/display.ipynb #c3094d22
+# %% ../nbs/display.ipynb #b330dc99
 def escape_markdown(value: object) -> str:
-    "`value` as Markdown that shows it as it is."
+    "Return `value` as Markdown that shows it as it is."
     if isinstance(value, int):
         return f"{value:,}"
     return re.sub(r"[\\`*_\[\]<>|&~$!#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", " ".join(str(value).split()))
 
 
 def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    "A table in which every cell stays text."
+    "Return a table in which every cell stays text."
     lines = [map(escape_markdown, header), ["---"] * len(header), *(map(escape_markdown, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

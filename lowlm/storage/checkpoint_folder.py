@@ -17,14 +17,14 @@ from .folders import PRIVATE_FOLDER, remove
 from .messages import UserError, say
 from .ownership import contents, is_clutter
 
-# %% ../../nbs/storage/checkpoint_folder.ipynb #0cea2987
+# %% ../../nbs/storage/checkpoint_folder.ipynb #9f290596
 def on_drive(path: Path) -> bool:
     "Return whether `path` is on Google Drive, as Colab mounts it."
     return not {"MyDrive", "My Drive", "Shareddrives", "Shared drives"}.isdisjoint(path.resolve().parts)
 
 
 def colab_warning(out: Path | None) -> str | None:
-    "What to tell a Colab user whose work would not survive a disconnect."
+    "Return what to tell a Colab user whose work would not survive a disconnect."
     on_colab = "COLAB_RELEASE_TAG" in os.environ or "google.colab" in sys.modules
     if not on_colab or (out is not None and on_drive(out)):
         return None
@@ -43,7 +43,7 @@ _WORK = re.compile(
 )
 _HEADER_BYTES = 4096  # safetensors puts its metadata first
 
-
+# %% ../../nbs/storage/checkpoint_folder.ipynb #fdb52078
 def _is_work(entry: Path) -> bool:
     "Return whether a run wrote `entry` of its checkpoint folder."
     if _WORK.fullmatch(entry.name):
@@ -58,7 +58,7 @@ def _work(folder: Path) -> list[Path]:
     "Return what runs have written in `folder`, apart from the stamp."
     return [entry for entry in folder.iterdir() if _is_work(entry)]
 
-
+# %% ../../nbs/storage/checkpoint_folder.ipynb #0e6af064
 def _stamped_key(folder: Path) -> str | None:
     "Return the key of the run whose checkpoints `folder` holds, or `None` if it is no checkpoint folder."
     if not (folder / _STAMP).is_file():
@@ -79,7 +79,7 @@ def _clear(folder: Path) -> None:
         with suppress(OSError):  # the user may have made it a link to a larger disk
             folder.rmdir()
 
-# %% ../../nbs/storage/checkpoint_folder.ipynb #fdb52078
+# %% ../../nbs/storage/checkpoint_folder.ipynb #49cd0c34
 def _claim(folder: Path, key: str, force: bool) -> None:
     "Make `folder` the checkpoint folder of the run `key`."
     earlier = _stamped_key(folder)
@@ -97,7 +97,7 @@ def _claim(folder: Path, key: str, force: bool) -> None:
     folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
     (folder / _STAMP).write_text(key, encoding="utf-8")
 
-
+# %% ../../nbs/storage/checkpoint_folder.ipynb #adee2466
 @contextmanager
 def checkpoint_folder(out: Path | None, key: str, *, force: bool = False) -> Iterator[Path | None]:
     """Give the folder for the checkpoints of a run that writes to `out`. `force` discards those of another run.

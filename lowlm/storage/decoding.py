@@ -15,23 +15,26 @@ import webencodings
 
 from .messages import UserError
 
-# %% ../../nbs/storage/decoding.ipynb #a59ce270
+# %% ../../nbs/storage/decoding.ipynb #29a5177e
 def decode_lines(stream: IO[bytes], name: str, encoding: str = "utf-8") -> Iterator[str]:
-    "The lines of `stream` as they are read, each ending in `\\n` except perhaps the last. Errors mention `name`."
+    "Yield the lines of `stream`, each ending in `\\n` except perhaps the last. Errors mention `name`."
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    done, pending = 0, list[str]()
+    number = 1
+    pending: list[str] = []  # the pieces of a line that has not ended yet
     try:
-        for piece in webencodings.iter_decode(stream, encoding, errors="strict")[0]:
+        pieces, _ = webencodings.iter_decode(stream, encoding, errors="strict")
+        for piece in pieces:
             if "\0" in piece:
-                raise UserError(f"{name}, line {done + 1}: this is not plain text. Save the file as UTF-8.")
+                raise UserError(f"{name}, line {number}: this is not plain text. Save the file as UTF-8.")
             *ends, rest = newlines.decode(piece).split("\n")
             for end in ends:
                 yield "".join([*pending, end, "\n"])
-                done, pending = done + 1, []
+                number += 1
+                pending = []
             pending.append(rest)
     except UnicodeDecodeError as error:
         raise UserError(
-            f"{name}, line {done + 1}: the bytes {error.object[error.start : error.end]!r} are not {error.encoding}. "
+            f"{name}, line {number}: the bytes {error.object[error.start : error.end]!r} are not {error.encoding}. "
             "Save the file as UTF-8 ('CSV UTF-8' in Excel), or name its encoding, as in --encoding windows-1252."
         ) from None
     except LookupError:
@@ -39,9 +42,9 @@ def decode_lines(stream: IO[bytes], name: str, encoding: str = "utf-8") -> Itera
     if last := "".join(pending):
         yield last
 
-# %% ../../nbs/storage/decoding.ipynb #a996a8c6
+# %% ../../nbs/storage/decoding.ipynb #20d58cd8
 def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
-    "The lines of the file at `path`."
+    "Yield the lines of the file at `path`."
     try:
         with path.open("rb") as stream:
             yield from decode_lines(stream, str(path), encoding)

@@ -30,6 +30,7 @@ _NO_ROOM = re.compile("No space left on device|Disk quota exceeded|File too larg
 
 
 def _beside(path: Path, role: str) -> Path:
+    "Return the hidden neighbour of `path` that has this `role`."
     return path.with_name(f".{path.name}.{role}")
 
 
@@ -40,7 +41,7 @@ def remove(path: Path) -> None:
     else:
         path.unlink(missing_ok=True)
 
-
+# %% ../../nbs/storage/folders.ipynb #86dd455d
 def _paths(inputs: Iterable[object]) -> list[Path]:
     "Return those of `inputs` that name a file or a folder. A table in memory does not, nor `-` for standard input."
     paths = []
@@ -80,7 +81,7 @@ def _locked(path: Path) -> Iterator[bool]:
             file.unlink()
         lock.release()
 
-
+# %% ../../nbs/storage/folders.ipynb #5391338b
 @contextmanager
 def _naming_a_full_disk(path: Path) -> Iterator[None]:
     "Turn a lack of room for `path` into a `UserError`."
@@ -142,7 +143,7 @@ def _check_replaceable(path: Path, force: bool) -> None:
     if not force and any(contents(path)):
         raise UserError(f"{path} is not empty. Choose another --out, or pass --force to replace the earlier result.")
 
-
+# %% ../../nbs/storage/folders.ipynb #1817c56e
 def _check_folder(path: Path, force: bool, inputs: list[Path]) -> None:
     "Refuse `path` as the output of a run that reads `inputs`, unless nothing would be lost."
     if Path.cwd().is_relative_to(path):
@@ -173,7 +174,7 @@ def _recover(path: Path) -> None:
     else:
         old.rename(path)
 
-
+# %% ../../nbs/storage/folders.ipynb #c421ad3c
 def _swap(draft: Path, path: Path) -> None:
     "Put `draft` in place of the folder `path`, with the permissions of that folder and of each file in it."
     for new in [*draft.rglob("*"), draft]:
@@ -185,7 +186,7 @@ def _swap(draft: Path, path: Path) -> None:
     with suppress(OSError):  # Windows keeps a file that is open, and the next run deletes it
         _discard(old)
 
-
+# %% ../../nbs/storage/folders.ipynb #d697720f
 def _finish(draft: Path, path: Path, force: bool) -> None:
     "Make `draft` the folder `path`. If something has been saved there meanwhile, keep both."
     record_files(draft)
@@ -199,7 +200,7 @@ def _finish(draft: Path, path: Path, force: bool) -> None:
     else:
         draft.rename(path)
 
-
+# %% ../../nbs/storage/folders.ipynb #53be8393
 @contextmanager
 def new_folder(path: PathLike, *, force: bool = False, inputs: Iterable[object] = ()) -> Iterator[Path]:
     """Give an empty folder that becomes `path` if the block succeeds.
@@ -219,14 +220,14 @@ def new_folder(path: PathLike, *, force: bool = False, inputs: Iterable[object] 
         yield draft
         _finish(draft, path, force)
 
-# %% ../../nbs/storage/folders.ipynb #c421ad3c
+# %% ../../nbs/storage/folders.ipynb #913321b0
 def folder_size(folder: PathLike) -> int:
-    "The bytes in all the files of `folder`."
+    "Return the bytes in all the files of `folder`."
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
 
 
 def free_name(path: PathLike) -> Path:
-    "`path`, or the first of `path-2`, `path-3` and so on that is not taken."
+    "Return `path`, or the first of `path-2`, `path-3` and so on that is not taken."
     names = (Path(f"{path}-{n}" if n > 1 else path) for n in count(1))
     return next(name for name in names if not name.exists())
 
@@ -237,7 +238,7 @@ def _files_read(needed: Path) -> Iterable[Path]:
         return own_files(needed) or needed.rglob("*")
     return [needed]
 
-
+# %% ../../nbs/storage/folders.ipynb #0b3b869e
 def _check_file(path: Path, force: bool, inputs: list[Path]) -> None:
     "Refuse to replace what is at `path` without `force`, or if it is among `inputs` under any name."
     if not path.is_file():
@@ -270,8 +271,10 @@ def new_file(path: PathLike, *, force: bool = False, inputs: Iterable[object] = 
 
 # %% ../../nbs/storage/folders.ipynb #30a04fd9
 def shipped(name: str) -> Path:
-    "The file `name` that comes with lowlm, such as `settings.ini` or `data/reviews.csv`."
+    "Return the file `name` that comes with lowlm, such as `settings.ini` or `data/reviews.csv`."
     import lowlm
 
     package = Path(lowlm.__file__).parent
-    return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / name
+    if (package / "shipped").is_dir():
+        return package / "shipped" / name
+    return package.parent / name

@@ -27,20 +27,25 @@ from .. import __version__
 from .messages import UserError
 from .ownership import is_clutter
 
-# %% ../../nbs/storage/manifest.ipynb #c4244931
+# %% ../../nbs/storage/manifest.ipynb #5b560c7b
 FORMAT = 1
 Kind = Literal["classifier", "language model"]
 
 
+def _entries(folder: Path) -> list[Path]:
+    "Return what is in `folder`, and in the inner folders in which an ensemble keeps unlike networks."
+    return [entry for pattern in ("*", "*/*") for entry in folder.glob(pattern) if not is_clutter(entry)]
+
+
 def _sizes(folder: Path) -> dict[str, int]:
-    "Each file of `folder`, and of the inner folders in which an ensemble keeps unlike networks."
-    files = sorted(file for pattern in ("*", "*/*") for file in folder.glob(pattern) if file.is_file())
-    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files if not is_clutter(file)}
+    "Return the size of each file of `folder`, by its relative name."
+    files = sorted(entry for entry in _entries(folder) if entry.is_file())
+    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
-
+# %% ../../nbs/storage/manifest.ipynb #210f9eef
 @cache
 def _checksum(file: Path, changed: int) -> str:
-    "One run loads a network several times, but reads its file through only once for each time that it `changed`."
+    "Return the checksum of `file`. The time that it last `changed` is only a key of the cache."
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
 
@@ -49,7 +54,7 @@ def checksums(folder: Path, names: Iterable[str]) -> dict[str, str]:
     "Return the checksum of each of the files `names` in `folder`."
     return {name: _checksum((folder / name).resolve(), (folder / name).stat().st_ctime_ns) for name in names}
 
-
+# %% ../../nbs/storage/manifest.ipynb #73ddd51d
 def write_manifest(folder: Path, kind: Kind, content: dict[str, Any], seen: NDArray[np.uint64]) -> None:
     "Finish a model folder whose other files are written."
     weights = {name: size for name, size in _sizes(folder).items() if name.endswith((".safetensors", ".onnx"))}
@@ -63,9 +68,10 @@ def write_manifest(folder: Path, kind: Kind, content: dict[str, Any], seen: NDAr
     for file in folder.rglob("*.safetensors"):  # written for their owner alone, unlike the rest
         file.chmod((folder / "lowlm.json").stat().st_mode)
 
-
+# %% ../../nbs/storage/manifest.ipynb #281b6893
 @contextmanager
 def _reading(folder: Path) -> Iterator[dict[str, Any]]:
+    "Give the manifest of `folder`, and report any fault in its contents as damage."
     try:
         yield dict(json.loads((folder / "lowlm.json").read_text(encoding="utf-8")))
     except UserError:
@@ -73,9 +79,9 @@ def _reading(folder: Path) -> Iterator[dict[str, Any]]:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{folder / 'lowlm.json'} is damaged ({error!r}). Copy or train the model again.") from None
 
-
+# %% ../../nbs/storage/manifest.ipynb #af6ebfc6
 def read_manifest(folder: Path, kind: Kind | None = None) -> dict[str, Any]:
-    "The manifest of `folder`, once it is known to be a whole model of `kind` that this version can read."
+    "Return the manifest of `folder`, once it is known to be a whole model of `kind` that this version can read."
     if not (folder / "lowlm.json").is_file():
         raise UserError(f"{folder} is not a model folder: it has no lowlm.json. Give the --out of `lowlm train`.")
     with _reading(folder) as manifest:
@@ -90,7 +96,7 @@ def read_manifest(folder: Path, kind: Kind | None = None) -> dict[str, Any]:
                 raise UserError(f"The model folder {folder} is incomplete: {name} is missing or cut. Copy it again.")
     return manifest
 
-
+# %% ../../nbs/storage/manifest.ipynb #ea1a436b
 def check_weights(folder: Path) -> None:
     "Refuse a lowlm `folder` in which a file of weights has changed. A base from the Hub has only some of its files."
     check_contained(folder)
@@ -102,11 +108,13 @@ def check_weights(folder: Path) -> None:
 
 # %% ../../nbs/storage/manifest.ipynb #961aaa7c
 def read_seen(folder: Path) -> NDArray[np.uint64]:
-    "The fingerprints of the texts that the model in `folder` has seen; none for a model from elsewhere."
-    known = (folder / "seen.safetensors").is_file()
-    return load_file(folder / "seen.safetensors")["fingerprints"] if known else np.zeros(0, np.uint64)
+    "Return the fingerprints of the texts that the model in `folder` has seen; none for a model from elsewhere."
+    file = folder / "seen.safetensors"
+    if not file.is_file():
+        return np.zeros(0, np.uint64)
+    return load_file(file)["fingerprints"]
 
-# %% ../../nbs/storage/manifest.ipynb #ec83bf78
+# %% ../../nbs/storage/manifest.ipynb #c1613bec
 _ELSEWHERE = re.compile(
     r"auto_map|custom_pipelines|quantization_config|transformers_weights|.*_implementation.*|.*_files?"
 )
@@ -123,7 +131,7 @@ def _outside_settings(content: Any) -> Iterator[tuple[dict[str, Any], str]]:
         elif key != "label2id":  # whose keys are the user's words
             yield from _outside_settings(value)
 
-
+# %% ../../nbs/storage/manifest.ipynb #ec83bf78
 def _in_hub_cache(target: Path, folder: Path) -> bool:
     """Return whether `folder` is a snapshot in the Hub's cache, and `target` a file that the cache keeps for it.
 
@@ -137,7 +145,7 @@ def _in_hub_cache(target: Path, folder: Path) -> bool:
         return True
     return target.is_relative_to(cache) and bool(_SHARED_BLOB.fullmatch(target.relative_to(cache).as_posix()))
 
-
+# %% ../../nbs/storage/manifest.ipynb #71e04d47
 def _leads_out(file: Path, folder: Path) -> str | None:
     "Return how `file` would have something outside `folder` read or run, if it would."
     target = file.resolve()
@@ -156,7 +164,7 @@ def _leads_out(file: Path, folder: Path) -> str | None:
 
 def check_contained(folder: Path) -> None:
     "Refuse a lowlm `folder` that would have something outside it read or run."
-    for file in (file for pattern in ("*", "*/*") for file in folder.glob(pattern) if not is_clutter(file)):
+    for file in _entries(folder):
         try:
             problem = _leads_out(file, folder.resolve())
         except (ValueError, KeyError, TypeError, AttributeError, OSError, RecursionError):

@@ -19,23 +19,34 @@ class UserError(ValueError):
     "A mistake in a file, an option or a name. The message says what it is and how to fix it."
 
 # %% ../../nbs/storage/messages.ipynb #d4b0953c
-def quoted(values: Iterable[object], limit: int = 8) -> str:
-    "The first `limit` of `values`, each in quotes and cut to a readable length."
-    texts = [str(value) for value in values]
-    shown = ", ".join(repr(text if len(text) <= 60 else text[:59] + "…") for text in texts[:limit])
-    return shown + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
+_LONGEST_VALUE = 60  # characters: enough to recognise a text
 
-# %% ../../nbs/storage/messages.ipynb #2245d583
+
+def _shortened(text: str) -> str:
+    "Return `text`, cut to a readable length."
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
+
+
+def quoted(values: Iterable[object], limit: int = 8) -> str:
+    "Return the first `limit` of `values`, each in quotes, and a count of the rest."
+    texts = [str(value) for value in values]
+    shown = ", ".join(repr(_shortened(text)) for text in texts[:limit])
+    if len(texts) > limit:
+        return f"{shown} and {len(texts) - limit:,} more"
+    return shown
+
+# %% ../../nbs/storage/messages.ipynb #53222e4f
 def unknown(kind: str, name: str, choices: Iterable[str], where: str = "") -> UserError:
-    "The error for a `name` that is not among `choices`, with the nearest one if it looks like a typing slip."
+    "Return the error for a `name` that is not among `choices`, with the nearest one if it looks like a typing slip."
     choices = list(choices)
-    hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, choices, n=1))
+    nearest = get_close_matches(name, choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     prefix = f"{where}: there" if where else "There"
     return UserError(f"{prefix} is no {kind} {name!r}.{hint} The choices are {quoted(choices, 40)}.")
 
 # %% ../../nbs/storage/messages.ipynb #daf20e0c
 def is_main_process() -> bool:
-    "Whether this process speaks and writes results. Under torchrun, only the first does."
+    "Return whether this process speaks and writes results. Under torchrun, only the first does."
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -44,11 +55,15 @@ def say(message: str) -> None:
     if is_main_process():
         tqdm.write(message, file=sys.stderr)
 
-# %% ../../nbs/storage/messages.ipynb #417d8622
+# %% ../../nbs/storage/messages.ipynb #b089ab96
+_SCREEN_SECONDS = 0.2  # between redrawings
+_LOG_SECONDS = 15
+
+# %% ../../nbs/storage/messages.ipynb #77abb675
 def progress(items: Iterable[Any] | None, title: str, *, total: int | None = None, unit: str = "it") -> "tqdm[Any]":
-    "A bar with the time remaining, over `items` or moved on by `update`. It appears only for long work."
-    live = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log file gets a line now and then instead
-    pace = 0.2 if live else 15
+    "Return a bar with the time remaining, over `items` or moved on by `update`. It appears only for long work."
+    on_screen = sys.stderr.isatty() or "ipykernel" in sys.modules
+    pace = _SCREEN_SECONDS if on_screen else _LOG_SECONDS
     return tqdm(
         items,
         title,

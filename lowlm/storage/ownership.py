@@ -54,7 +54,7 @@ def record_files(folder: Path) -> None:
     files = {file.relative_to(folder).as_posix(): _edit_mark(file) for file in contents(folder)}
     (folder / RECORD).write_text(json.dumps({"files": files}, indent=1), encoding="utf-8")
 
-
+# %% ../../nbs/storage/ownership.ipynb #105e065e
 def _json_object(file: Path) -> dict[str, Any]:
     "Return the JSON object in `file`, or an empty one if it holds none."
     try:
@@ -77,7 +77,7 @@ _CORPUS_FILES = ("corpus.json", "README.md", "dropped.jsonl", "train.jsonl", "va
 _WIKITEXT_FILES = [f"wiki.{split}.{form}" for split in ("train", "valid", "test") for form in ("raw", "tokens")]
 _RESULT_FILES = [f"results.{suffix}" for suffix in ("csv", "md", "tex", "png", "svg")]
 
-
+# %% ../../nbs/storage/ownership.ipynb #87b06bf4
 def _first_line(file: Path) -> str:
     "Return the first line of `file`, or nothing if there is no such file."
     if not file.is_file():
@@ -96,7 +96,7 @@ def _is_experiment(folder: Path) -> bool:
     has_every_form = all((folder / name).is_file() for name in _RESULT_FILES)
     return has_every_form and bool(re.match(r"(model|labels),.*,low,high\b", _first_line(folder / "results.csv")))
 
-
+# %% ../../nbs/storage/ownership.ipynb #8f1a2426
 def _model_files(folder: Path) -> set[Path]:
     "Return the files of the model in `folder`, or none if it has no manifest."
     manifest = _json_object(folder / "lowlm.json")

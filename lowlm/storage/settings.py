@@ -20,21 +20,64 @@ from .decoding import read_lines
 from .folders import PathLike, shipped
 from .messages import UserError, unknown
 
-# %% ../../nbs/storage/settings.ipynb #6ecbf77c
+# %% ../../nbs/storage/settings.ipynb #b6a981bd
+def _recall_pairs(wanted: str | float | Mapping[str, float] | None) -> Mapping[str, Any]:
+    "Return each label in `wanted` with its recall, still unchecked."
+    if wanted is None:
+        return {}
+    if isinstance(wanted, Mapping):
+        return wanted
+    if not isinstance(wanted, str):
+        return {"": wanted}
+    items = (item.rpartition("=") for item in re.split(r"(?<=[\d%])\s*,(?=[^,]*=)", wanted) if item.strip())
+    return {name.strip(): share for name, _, share in items}
+
+
 def recalls(wanted: str | float | Mapping[str, float] | None) -> dict[str, float]:
-    "The recall for each label, from `0.9`, `fever=0.9, cough=0.8` or a dict. The name `''` stands for no label."
-    if isinstance(wanted, str):
-        items = (item.rpartition("=") for item in re.split(r"(?<=[\d%])\s*,(?=[^,]*=)", wanted) if item.strip())
-        pairs: Mapping[str, Any] = {name.strip(): share for name, _, share in items}
-    else:
-        pairs = wanted if isinstance(wanted, Mapping) else {} if wanted is None else {"": wanted}
+    "Return the recall for each label, from `0.9`, `fever=0.9, cough=0.8` or a dict. `''` stands for no label."
+    pairs = _recall_pairs(wanted)
     for share in pairs.values():
         if not re.fullmatch(r"0?\.\d*[1-9]\d*|1(\.0*)?", str(share).strip()):
             raise UserError(f"A recall is a number above 0 and at most 1, such as 0.9, and not {share!r}.")
     return {str(name): float(share) for name, share in pairs.items()}
 
-# %% ../../nbs/storage/settings.ipynb #b78ca02a
-def _sections(path: Path) -> dict[str, dict[str, str]]:
+# %% ../../nbs/storage/settings.ipynb #c8bad5e9
+def _as_list(value: Any) -> Any:
+    "Return the items of `value`, which may be a list already."
+    return value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
+
+
+Share = Annotated[float, Field(gt=0, le=1)]
+_listed = BeforeValidator(_as_list)
+_optional = BeforeValidator(lambda value: None if value in ("", "auto") else value)
+
+# %% ../../nbs/storage/settings.ipynb #04870e53
+ARCHITECTURES = ("new:awd-lstm", "new:bert", "new:fnet-hybrid")
+Group = Literal["embeddings", "bottom", "middle", "top", "head", "all"]
+WrittenStage = tuple[tuple[Group, ...], PositiveFloat, PositiveFloat, PositiveFloat]  # groups, epochs and two rates
+
+
+def _stage(written: str) -> tuple[list[str], str, str, str]:
+    "Return the groups, the epochs and the two rates of one stage."
+    found = re.fullmatch(r"\s*([a-z+ ]+):\s*(\S+) at ([^\s/]+)(?:/(\S+))?\s*", written)
+    if not found:
+        raise ValueError("Write stages like `embeddings + head: 1 at 1e-3 | all: 4 at 1e-4`")
+    groups, epochs, rate, second_rate = found.groups()
+    return groups.replace("+", " ").split(), epochs, rate, second_rate or rate
+
+
+def _stages(value: Any) -> Any:
+    "Return the stages in `value`, which may be parsed already."
+    if not value:
+        return ()
+    return [_stage(stage) for stage in value.split("|")] if isinstance(value, str) else value
+
+# %% ../../nbs/storage/settings.ipynb #12563808
+_Sections = dict[str, dict[str, str]]
+
+
+def _sections(path: Path) -> _Sections:
+    "Return the keys and values under each heading of the file at `path`. [DEFAULT] counts as [common]."
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
     try:
         parser.read_file((line.lstrip(" \t") for line in read_lines(path)), str(path))
@@ -47,47 +90,41 @@ def _sections(path: Path) -> dict[str, dict[str, str]]:
         for name, section in sections.items()
     }
 
+# %% ../../nbs/storage/settings.ipynb #39659eb3
+def _lineage(preset: str, built_in: _Sections, users: _Sections, file: PathLike | None) -> list[str]:
+    "Return the names of the sections that `preset` is built from, the most general first."
+    names = built_in | users
+    lineage = [preset]
+    while lineage[0] != "common":
+        child = lineage[0]
+        if child not in names:
+            raise unknown("preset", child, [name for name in names if name != "common" and "." not in name])
+        parent = (built_in.get(child, {}) | users.get(child, {})).get("extends", "common")
+        if parent in lineage:
+            raise UserError(f"{file}: the preset {parent!r} extends itself. Have it extend another.")
+        lineage.insert(0, parent)
+    return lineage
 
-def _preset_values(preset: str, file: PathLike | None, size: str | None) -> dict[str, Any]:
-    "The values of `preset`. Whatever the user's `file` says, even under [common], outranks what is shipped."
-    ours, theirs = _sections(shipped("settings.ini")), _sections(Path(file).expanduser()) if file else {}
-    if stray := [name for name in theirs if name not in ours and "extends" not in theirs[name]]:
-        error = unknown("preset", stray[0], ours, str(file))
-        raise UserError(f"{error} A new preset needs a line like `extends = standard`.")
-    line = [preset]
-    while line[0] != "common":
-        if line[0] not in ours | theirs:
-            raise unknown("preset", line[0], [name for name in ours | theirs if name != "common" and "." not in name])
-        line.insert(0, (ours.get(line[0], {}) | theirs.get(line[0], {})).get("extends", "common"))
-        if line[0] in line[1:]:
-            raise UserError(f"{file}: the preset {line[0]!r} extends itself. Have it extend another.")
-    layers = [sections.get(name, {}) for sections in (ours, theirs) for name in line]
-    size = size or [layer["size"] for layer in layers if "size" in layer][-1]
-    line += (sized := [f"{name}.{size}" for name in line if f"{name}.{size}" in ours])
-    if size in ("tiny", "small") and not sized:
-        raise UserError(f"The preset {preset} has no sizes: its size is that of its base. Leave out size={size}.")
-    layers = [sections.get(name, {}) for sections in (ours, theirs) for name in line]
+
+def _layered(lineage: list[str], built_in: _Sections, users: _Sections) -> dict[str, str]:
+    "Return the values of the sections in `lineage`, each laid over those before it."
+    layers = [sections.get(name, {}) for sections in (built_in, users) for name in lineage]
     return {key: value for layer in layers for key, value in layer.items() if key != "extends"}
 
-# %% ../../nbs/storage/settings.ipynb #c8bad5e9
-Share = Annotated[float, Field(gt=0, le=1)]
-_listed = BeforeValidator(
-    lambda value: value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
-)
-_optional = BeforeValidator(lambda value: None if value in ("", "auto") else value)
-
-ARCHITECTURES = ("new:awd-lstm", "new:bert", "new:fnet-hybrid")
-Group = Literal["embeddings", "bottom", "middle", "top", "head", "all"]
-WrittenStage = tuple[tuple[Group, ...], PositiveFloat, PositiveFloat, PositiveFloat]  # groups, epochs and two rates
-
-
-def _stages(value: Any) -> Any:
-    if not isinstance(value, str) or not value:
-        return value or ()
-    stages = [re.fullmatch(r"\s*([a-z+ ]+):\s*(\S+) at ([^\s/]+)(?:/(\S+))?\s*", stage) for stage in value.split("|")]
-    if not all(stages):
-        raise ValueError("Write stages like `embeddings + head: 1 at 1e-3 | all: 4 at 1e-4`")
-    return [(found[1].replace("+", " ").split(), found[2], found[3], found[4] or found[3]) for found in stages if found]
+# %% ../../nbs/storage/settings.ipynb #b5876c2c
+def _preset_values(preset: str, file: PathLike | None, size: str | None) -> dict[str, Any]:
+    "Return the values of `preset`. Whatever the user's `file` says, even under [common], outranks what is shipped."
+    built_in = _sections(shipped("settings.ini"))
+    users = _sections(Path(file).expanduser()) if file else {}
+    if stray := [name for name in users if name not in built_in and "extends" not in users[name]]:
+        error = unknown("preset", stray[0], built_in, str(file))
+        raise UserError(f"{error} A new preset needs a line like `extends = standard`.")
+    lineage = _lineage(preset, built_in, users, file)
+    size = size or _layered(lineage, built_in, users)["size"]
+    sized = [f"{name}.{size}" for name in lineage if f"{name}.{size}" in built_in]
+    if size in ("tiny", "small") and not sized:
+        raise UserError(f"The preset {preset} has no sizes: its size is that of its base. Leave out size={size}.")
+    return _layered(lineage + sized, built_in, users)
 
 # %% ../../nbs/storage/settings.ipynb #9e76d08e
 class _Group(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -108,7 +145,7 @@ class HardwareSettings(_Group, frozen=True):
     precision: Literal["auto", "fp32", "bf16", "fp16"]
     replay: bool
 
-
+# %% ../../nbs/storage/settings.ipynb #8dd2281c
 class BlendSettings(_Group, frozen=True):
     "The parts of a classifier, and how its answers are decided."
 
@@ -128,7 +165,7 @@ class ScoringSettings(_Group, frozen=True):
     holdout: Annotated[float, Field(gt=0, le=0.5)]
     keep_adapted: Literal["if-better", "always"]
 
-
+# %% ../../nbs/storage/settings.ipynb #9564e1da
 class FineTuningSettings(_Group, frozen=True):
     "Training a network on labelled rows."
 
@@ -141,7 +178,7 @@ class FineTuningSettings(_Group, frozen=True):
     stages: Annotated[tuple[WrittenStage, ...], BeforeValidator(_stages)]
     momentum: Annotated[tuple[Annotated[float, Field(ge=0, lt=1)], ...], _listed, Field(min_length=1, max_length=2)]
 
-# %% ../../nbs/storage/settings.ipynb #678ab420
+# %% ../../nbs/storage/settings.ipynb #ba7ce36a
 class TaskTuningSettings(_Group, frozen=True):
     "Training the language model on the task's own texts."
 
@@ -161,7 +198,7 @@ class VocabularySettings(_Group, frozen=True):
     tokenizer: Literal["unigram", "wordpiece", "bpe", "word"]
     cased: bool
 
-
+# %% ../../nbs/storage/settings.ipynb #772d9055
 class LanguageModelSettings(_Group, frozen=True):
     "Training a language model on a corpus."
 
@@ -189,7 +226,7 @@ class NetworkSettings(_Group, frozen=True):
     direction: Literal["forward", "backward", "both"]
     dropout_scale: NonNegativeFloat
 
-# %% ../../nbs/storage/settings.ipynb #8dd2281c
+# %% ../../nbs/storage/settings.ipynb #dff58063
 _GROUPS: dict[str, type[_Group]] = {
     "time": TimeSettings,
     "hardware": HardwareSettings,
@@ -210,7 +247,7 @@ def _keys(*groups: str) -> tuple[str, ...]:
 SETTING_KEYS = ("preset", "base", "seed", *_keys(*_GROUPS))
 LM_SETTINGS = ("base", "seed", *_keys("hardware", "vocabulary", "lm", "network"))  # those that shape a language model
 
-
+# %% ../../nbs/storage/settings.ipynb #0c89b5e7
 def _grouped(values: Mapping[str, Any]) -> dict[str, Any]:
     "Return flat `values` with each key under its group."
     rest = dict(values)
@@ -223,7 +260,7 @@ def _flattened(grouped: dict[str, Any]) -> dict[str, Any]:
     ungrouped = {key: value for key, value in grouped.items() if key not in _GROUPS}
     return ungrouped | {key: value for name in _GROUPS for key, value in grouped[name].items()}
 
-# %% ../../nbs/storage/settings.ipynb #9564e1da
+# %% ../../nbs/storage/settings.ipynb #b1f2ba87
 class Settings(_Group, frozen=True):
     "Everything that shapes a run."
 
@@ -242,7 +279,7 @@ class Settings(_Group, frozen=True):
 
     @property
     def architecture(self) -> str | None:
-        "What to build, if the base is a name such as `new:bert`."
+        "Return what to build, if the base is a name such as `new:bert`."
         return self.base.removeprefix("new:") if self.base.startswith("new:") else None
 
     def as_json(self) -> dict[str, Any]:

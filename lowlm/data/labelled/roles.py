@@ -37,7 +37,7 @@ def _unrelated(rows: LabelledTexts, seen: Fingerprints, use: str, notes: list[st
         )
     return rows.take(~related)
 
-
+# %% ../../../nbs/data/labelled/roles.ipynb #6e03a5ac
 def _learnable(valid: LabelledTexts, labels: list[str], notes: list[str]) -> LabelledTexts:
     "Return `valid` with only the training `labels`, and only the rows that say something of those. Adds to `notes`."
     if extra := valid.labels[len(labels) :]:
@@ -48,7 +48,7 @@ def _learnable(valid: LabelledTexts, labels: list[str], notes: list[str]) -> Lab
         notes.append(f"Validation rows left out because they have only such labels: {(~answered).sum():,}.")
     return valid.take(answered)
 
-
+# %% ../../../nbs/data/labelled/roles.ipynb #d7ece7f5
 def for_choosing(valid: LabelledTexts, train: LabelledTexts, notes: list[str]) -> LabelledTexts:
     "Return the rows of `valid` that can guide a model of `train`, with its labels. Adds to `notes`."
     notes += _reading_notes(valid, "used for choosing")
@@ -58,17 +58,18 @@ def for_choosing(valid: LabelledTexts, train: LabelledTexts, notes: list[str]) -
     fresh = valid.aligned(train.labels, train.multi_label).take(~repeats)
     return _learnable(_unrelated(fresh, train.seen_keys, "used for choosing", notes), train.labels, notes)
 
-# %% ../../../nbs/data/labelled/roles.ipynb #aaee0dee
+# %% ../../../nbs/data/labelled/roles.ipynb #c4afbdc4
 def _unseen(test: LabelledTexts, seen: Fingerprints, by: str, notes: list[str]) -> LabelledTexts:
     "Return the rows of `test` that are no copies of the texts `seen` `by` some model. Adds to `notes`."
     fresh = test.take(~is_seen(test.texts, seen))
     if not fresh:
         raise UserError(f"The model or its base has seen every text in {test.name}. Score it on texts that are new.")
-    if left_out := len(test) - len(fresh):
+    left_out = len(test) - len(fresh)
+    if left_out:
         notes.append(f"Rows of {test.name} not scored because {by} has seen them or near-copies: {left_out:,}.")
     return fresh
 
-
+# %% ../../../nbs/data/labelled/roles.ipynb #cb4d45fb
 def for_scoring(
     test: LabelledTexts, labels: list[str], multi_label: bool, seen: Fingerprints, notes: list[str]
 ) -> LabelledTexts:
@@ -85,7 +86,7 @@ def for_scoring(
         notes.append(f"Labels that only {test.name} has, whose rows count as mistakes: {quoted(extra)}.")
     return fresh
 
-# %% ../../../nbs/data/labelled/roles.ipynb #6e03a5ac
+# %% ../../../nbs/data/labelled/roles.ipynb #f61e8f89
 @dataclass(frozen=True)
 class Roles:
     "A run's labelled rows, each in one role."
@@ -102,27 +103,35 @@ class Roles:
     def assign(
         cls, train: LabelledTexts, valid: LabelledTexts | None = None, test: LabelledTexts | None = None
     ) -> Self:
-        given = {role: rows for role, rows in [("train", train), ("valid", valid), ("test", test)] if rows}
+        "Return the roles of the rows in the given files."
+        files = {"train": train, "valid": valid, "test": test}
+        given = {role: rows for role, rows in files.items() if rows}
         seen = np.union1d(train.seen_keys, (valid or train).seen_keys)
         notes = train.notes()
         # A language model may read the unlabelled rows, but not one that repeats a text that could be scored.
         repeats = is_seen(train.unlabelled, np.concatenate([rows.seen_keys for rows in given.values()]))
+        unlabelled = [text for text, repeat in zip(train.unlabelled, repeats) if not repeat]
+        valid = for_choosing(valid, train, notes) if valid else train.take(np.zeros(len(train), bool))
+        if test:
+            test = for_scoring(test, train.labels, train.multi_label, seen, notes)
         return cls(
-            replace(train, unlabelled=[text for text, repeat in zip(train.unlabelled, repeats) if not repeat]),
-            for_choosing(valid, train, notes) if valid else train.take(np.zeros(len(train), bool)),
-            test and for_scoring(test, train.labels, train.multi_label, seen, notes),
-            seen[:0],
-            seen,
-            notes,
-            {role: rows.summary() for role, rows in given.items()},
+            train=replace(train, unlabelled=unlabelled),
+            valid=valid,
+            test=test,
+            inherited=seen[:0],
+            seen=seen,
+            notes=notes,
+            summaries={role: rows.summary() for role, rows in given.items()},
         )
 
     def inheriting(self, inherited: Fingerprints) -> Self:
-        "The same roles, for a base that has seen the `inherited` texts."
+        "Return the same roles, for a base that has seen the `inherited` texts."
         notes = list(self.notes)
         if not self.test and (known := is_seen(self.train.texts, inherited).sum()):
             notes.append(f"Rows that the base model has seen, which cannot be scored: {known:,}.")
-        test = self.test and _unseen(self.test, inherited, "the base model", notes)
+        test = self.test
+        if test:
+            test = _unseen(test, inherited, "the base model", notes)
         return replace(self, test=test, inherited=inherited, seen=np.concatenate([inherited, self.seen]), notes=notes)
 
 # %% ../../../nbs/data/labelled/roles.ipynb #c4272c25
@@ -137,7 +146,7 @@ class Trial:
     choose: LabelledTexts
     score: LabelledTexts
 
-
+# %% ../../../nbs/data/labelled/roles.ipynb #fe13d7db
 def _scored_parts(
     rows: Roles, settings: ScoringSettings, seed: int, cross_validate: bool
 ) -> list[tuple[LabelledTexts, LabelledTexts]]:
