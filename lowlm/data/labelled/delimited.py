@@ -76,7 +76,7 @@ def _spanning(line: str, ahead: deque[str], lines: Iterator[str], delimiter: str
 
 # %% ../../../nbs/data/labelled/delimited.ipynb #424e0e62
 def _invents_label(span: list[str], cells: list[str], sample: list[str]) -> bool:
-    "Return whether `span`, read as rows, has an unheard-of value where the one record `cells` has a usual one."
+    "Return whether `span`, read as rows, has a new value where the one record `cells` has a usual one."
     known = Counter(pair for line in sample if line not in span for pair in enumerate(_literal(line, "\t")))
     usual = [i for i, cell in enumerate(cells) if known[i, cell] > 1]
     rare = Counter(i for (i, _), count in known.items() if count == 1)  # a column with many of these is no label
@@ -119,7 +119,7 @@ def _record(line: str, ahead: deque[str], lines: Iterator[str], delimiter: str) 
 
 
 def _are_rows(name: str, number: int, span: list[str], cells: list[str], width: int, sample: list[str]) -> bool:
-    "Return whether the tabbed lines `span`, from line `number` on, are several rows and not the record `cells`."
+    "Return whether the tabbed lines `span`, from line `number`, are several rows and not the record `cells`."
     whole = [line.count("\t") >= width - 1 for line in span]
     if not (whole[0] and any(whole[1:])):
         return False
