@@ -43,11 +43,15 @@ class Clock:
     "Times the steps of any loop, and says when there have been enough."
 
     def __init__(self, args):
-        self.args, self.start, self.steps, self.tokens = args, time.monotonic(), 0, 0
+        self.args = args
+        self.start = time.monotonic()
+        self.steps = 0
+        self.tokens = 0
 
     def step(self, tokens):
         self.steps += 1
-        self.tokens += tokens * (self.steps > self.args.warmup)
+        if self.steps > self.args.warmup:
+            self.tokens += tokens
         if self.steps in (self.args.warmup, self.args.warmup + self.args.steps) and torch.cuda.is_available():
             torch.cuda.synchronize()
         self.end = time.monotonic()
@@ -60,7 +64,8 @@ class Clock:
 
 
 class Timed(Callback):
-    order, run_valid = 99, False
+    order = 99
+    run_valid = False
 
     def __init__(self, clock):
         self.clock = clock
@@ -98,35 +103,40 @@ def ours(job, args, home, bs):
     else:
         options = {"block": 72} if job == "lstm" else {"mask_share": 0.15}
         learn = lowlm.lm_learner(home / "corpus", home / "base", bs=bs, precision=args.precision, **options)
-    clock, learn.replay = Clock(args), not args.no_replay
+    learn.replay = not args.no_replay
+    clock = Clock(args)
     with learn.no_logging(), learn.no_bar():
         learn.fit_stlr(args.schedule / len(learn.dls.train), 1e-5, cbs=Timed(clock))
     return clock.result()
 
 
 def trainer(job, args, home, bs, tuned=False, compiled=False):
-    tokenizer, hardware = AutoTokenizer.from_pretrained(home / "base"), Hardware.find(precision=args.precision)
+    tokenizer = AutoTokenizer.from_pretrained(home / "base")
+    hardware = Hardware.find(precision=args.precision)
     if job == "fine-tune":
         data = labelled(args)
         rows = [{**tokenizer(text), "label": y} for text, y in zip(data.texts, data.targets.argmax(1).tolist())]
         network = transformers.AutoModelForSequenceClassification.from_pretrained(
             home / "base", num_labels=len(data.labels)
         )
-        collator, options = (
-            transformers.DataCollatorWithPadding(tokenizer),
-            {"train_sampling_strategy": "group_by_length"},
-        )
+        collator = transformers.DataCollatorWithPadding(tokenizer)
+        options = {"train_sampling_strategy": "group_by_length"}
         torch.backends.cuda.enable_cudnn_sdp(not tuned)
     else:
         ids = token_ids(lowlm.Corpus(home / "corpus"), tokenizer).ids
         rows = [{"input_ids": block.tolist()} for block in np.resize(ids, (max(len(ids) // 128 // bs, 100) * bs, 128))]
         head = transformers.AutoModelForCausalLM if job == "causal" else transformers.AutoModelForMaskedLM
-        network, options = head.from_pretrained(home / "base"), {}
+        network = head.from_pretrained(home / "base")
+        options = {}
         collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=job != "causal")
-    on_gpu, clock = hardware.device.type == "cuda", Clock(args)
+    on_gpu = hardware.device.type == "cuda"
+    clock = Clock(args)
     options |= {"bf16": hardware.precision == "bf16", "fp16": hardware.precision == "fp16", "torch_compile": compiled}
-    options |= {"optim": "adamw_torch_fused", "logging_nan_inf_filter": False, "dataloader_num_workers": 4 * on_gpu}
-    options |= {"dataloader_persistent_workers": on_gpu, "dataloader_multiprocessing_context": "fork"} if on_gpu else {}
+    options |= {"optim": "adamw_torch_fused", "logging_nan_inf_filter": False}
+    if on_gpu:
+        options["dataloader_num_workers"] = 4
+        options["dataloader_persistent_workers"] = True
+        options["dataloader_multiprocessing_context"] = "fork"
     known = TrainingArguments.__dataclass_fields__
     options = {key: value for key, value in options.items() if tuned and key in known}
     quiet = {"save_strategy": "no", "report_to": "none", "disable_tqdm": True, "logging_strategy": "no"}
@@ -159,14 +169,18 @@ def fastai_lstm(job, args, home, bs, tuned=False):
     from fastai.text import all as text
 
     ids = token_ids(lowlm.Corpus(home / "corpus"), AutoTokenizer.from_pretrained(home / "base")).ids
-    hardware, stream = Hardware.find(precision=args.precision), torch.tensor(np.resize(ids, 72 * bs * 150 + 1)).long()
+    hardware = Hardware.find(precision=args.precision)
+    stream = torch.tensor(np.resize(ids, 72 * bs * 150 + 1)).long()
     loaders = [text.LMDataLoader([part], bs=bs, seq_len=72) for part in (stream, stream[: 72 * bs + 1])]
     model = text.get_language_model(text.AWD_LSTM, JOBS[job][1]["vocab_size"])
-    dls, options = text.DataLoaders(*loaders, device=hardware.device), {}
+    dls = text.DataLoaders(*loaders, device=hardware.device)
+    options = {}
     if tuned:
         options["opt_func"] = text.partial(text.OptimWrapper, opt=torch.optim.AdamW, fused=True)
     learn = text.LMLearner(dls, model.to(hardware.device), loss_func=text.CrossEntropyLossFlat(), **options)
-    learn, clock = learn.to_fp16() if tuned and hardware.device.type == "cuda" else learn, Clock(args)
+    if tuned and hardware.device.type == "cuda":
+        learn.to_fp16()
+    clock = Clock(args)
     with learn.no_logging(), learn.no_bar():
         learn.fit(100, 1e-5, cbs=Timed(clock))
     return clock.result()
@@ -193,14 +207,18 @@ def main():
     parser.add_argument("--steps", type=int, default=60 if on_gpu else 8)
     parser.add_argument("--schedule", type=int, default=20_000, help="the steps that each run expects to take")
     parser.add_argument("--layers", type=int, help="in place of the network's own number")
-    parser.add_argument("--peers", nargs="*", default=["defaults", "tuned", *["compiled"] * on_gpu])
+    usual_peers = ["defaults", "tuned", "compiled"] if on_gpu else ["defaults", "tuned"]
+    parser.add_argument("--peers", nargs="*", default=usual_peers)
     parser.add_argument("--no-replay", action="store_true", help="on a GPU, time lowlm without recorded steps")
     args = parser.parse_args()
     multiprocessing.set_forkserver_preload(["__main__", "lowlm.recipes.pretrain", "lowlm.training.classifier"])
     for job in args.jobs:
-        peer, bs = fastai_lstm if job == "lstm" else trainer, JOBS[job][3][on_gpu]
+        peer = fastai_lstm if job == "lstm" else trainer
+        cpu_bs, gpu_bs = JOBS[job][3]
+        bs = gpu_bs if on_gpu else cpu_bs
         peers = {"defaults": {}, "tuned": {"tuned": True}}
-        peers |= {} if job in ("lstm", "fine-tune") else {"compiled": {"tuned": True, "compiled": True}}
+        if job not in ("lstm", "fine-tune"):
+            peers["compiled"] = {"tuned": True, "compiled": True}
         with tempfile.TemporaryDirectory() as home:
             alone(build, job, args, Path(home))
             found = {"lowlm": alone(ours, job, args, Path(home), bs)}

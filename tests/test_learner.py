@@ -18,6 +18,7 @@ from lowlm import classifier_learner
 from lowlm.models.hardware import best_precision, has_fast_int8
 from lowlm.models.tiny import tiny_base
 from lowlm.predictors.decisions import choose_thresholds
+from lowlm.training.callbacks import GraphReplay
 
 TEXTS = ["warung iki enak", "aku lan omah sing ing dina iki wis rusak karo suwe", "reged"]
 
@@ -348,3 +349,64 @@ def test_unknown_cells_do_not_move_a_threshold(bases):
     probabilities, thresholds = learn.predictor()(valid.texts), learn.to_model().thresholds
     assert thresholds == pytest.approx(choose_thresholds(probabilities, valid.targets, True, {}, known=valid.known))
     assert thresholds != pytest.approx(choose_thresholds(probabilities, valid.targets, True, {}))
+
+
+class Trace(Callback):
+    "Keeps the place of each training batch, and of the end of each epoch."
+
+    def before_fit(self):
+        self.places = []
+
+    def after_batch(self):
+        if self.training:
+            self.places.append((self.epoch, self.n_epoch, self.iter, self.n_iter, self.dl.bs))
+
+    def after_epoch(self):
+        self.places.append(self.epoch)
+
+
+def test_callbacks_of_a_resumed_fit_see_only_what_was_left(bases, tmp_path):
+    class Cut(Callback):
+        def before_batch(self):
+            if (self.epoch, self.iter) == (1, 3):
+                raise KeyboardInterrupt
+
+    unbroken, broken, resumed = (learner(bases("bert")) for _ in range(3))
+    unbroken.fit_stlr(2.5, 1e-3, cbs=(whole := Trace()))
+    state = torch.get_rng_state()
+    with pytest.raises(KeyboardInterrupt):
+        broken.fit_stlr(2.5, 1e-3, checkpoint=tmp_path / "fit", checkpoint_minutes=0, cbs=Cut())
+    assert torch.get_rng_state().equal(state) and not broken.model.training
+    resumed.fit_stlr(2.5, 1e-3, checkpoint=tmp_path / "fit", cbs=(rest := Trace()))
+    assert whole.places[-2:] == [(2, 3, 2, 6, 16), 2]
+    assert rest.places == whole.places[whole.places.index((1, 3, 3, 6, 16)) :]
+    assert resumed.recorder.values == unbroken.recorder.values and resumed.epochs_done == unbroken.epochs_done
+
+
+def test_a_step_is_replayed_unless_a_callback_reaches_inside(bases, monkeypatch):
+    replayed = []
+
+    def graphs_on_cpu(step, batch):
+        pred, loss, scaled_loss = step(*batch)
+        scaled_loss.backward()
+        replayed.append(loss.item())
+        return pred, loss.detach()
+
+    class Inside(Callback):
+        def after_loss(self):
+            pass
+
+    monkeypatch.setattr("lowlm.training.callbacks.CudaGraphs", lambda model, fuse: graphs_on_cpu)
+    plain, fast = learner(bases("bert")), learner(bases("bert"))
+    plain.fit_stlr(1, 1e-3, cbs=[GraphReplay(), Inside()])
+    assert not replayed
+    fast.fit_stlr(1, 1e-3, cbs=GraphReplay())
+    assert len(replayed) == len(fast.dls.train) and fast.predict(TEXTS).equals(plain.predict(TEXTS))
+
+
+def test_divergence_is_told_in_plain_words(bases):
+    learn = learner(bases("bert"))
+    learn.model.network.classifier.bias.data[0] = torch.nan
+    with pytest.raises(lowlm.UserError) as raised:
+        learn.fit_stlr(1)
+    assert str(raised.value) == "The loss became nan at step 1. Lower the learning rate."

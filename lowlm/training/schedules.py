@@ -17,28 +17,32 @@ from fastai.callback.core import Callback
 
 from ..storage.settings import Settings, WrittenStage
 
-# %% ../../nbs/training/schedules.ipynb #23683607
-def slanted_triangle(step: float, steps: int, warmup: float = 0.1, floor: float = 1 / 32) -> float:
-    "The share of the peak rate at `step` of `steps`."
-    cut = math.floor(steps * warmup)
-    height = step / cut if step < cut else 1 - (step - cut) / max(1, steps - cut)
+# %% ../../nbs/training/schedules.ipynb #f25b841b
+_FLOOR = 1 / 32  # the lowest rate, as a share of the peak, in the paper
+
+
+def slanted_triangle(step: float, steps: int, warmup: float = 0.1, floor: float = _FLOOR) -> float:
+    "Return the share of the peak rate at `step` of `steps`."
+    peak = math.floor(steps * warmup)
+    height = step / peak if step < peak else 1 - (step - peak) / max(1, steps - peak)
     return floor + (1 - floor) * max(0.0, height)
 
 # %% ../../nbs/training/schedules.ipynb #2006f7ab
 Rate = float | slice | Sequence[float]
+_RATE_RATIO = 2.6  # between a layer group and the one below it, in the paper
 
 
 def group_rates(lr: Rate, groups: int) -> list[float]:
-    "A rate for each group. `slice(low, high)` spreads them evenly; `slice(high)` divides by 2.6 at each step down."
+    "Return each group's rate. `slice(low, high)` spreads them evenly; `slice(high)` divides by 2.6 at each step down."
     if isinstance(lr, slice):
-        ratio = (lr.stop / lr.start) ** (1 / max(1, groups - 1)) if lr.start else 2.6
+        ratio = (lr.stop / lr.start) ** (1 / max(1, groups - 1)) if lr.start else _RATE_RATIO
         return [lr.stop / ratio**depth for depth in reversed(range(groups))]
     rates = [float(lr)] * groups if isinstance(lr, float | int) else list(lr)
     if len(rates) != groups:
         raise ValueError(f"There are {groups} layer groups but {len(rates)} rates. Give one for each, or a slice.")
     return rates
 
-# %% ../../nbs/training/schedules.ipynb #cbfc57be
+# %% ../../nbs/training/schedules.ipynb #3fbe4e1e
 @dataclass(frozen=True)
 class Stage:
     "Train the layer `groups` for `epochs`, at a rate that peaks at `lr`. Without `groups`, what is frozen stays so."
@@ -47,13 +51,13 @@ class Stage:
     lr: Rate
     groups: Sequence[int] | None = None  # counted from the bottom, or from the top if negative
     warmup: float = 0.1
-    floor: float = 1 / 32
+    floor: float = _FLOOR
     momentum: Sequence[float] = ()  # at the lowest rate and at the peak; none leaves it alone
 
 # %% ../../nbs/training/schedules.ipynb #f62f3e30
 def stages_from(written: Sequence[WrittenStage], groups: int, warmup: float = 0.1, spread: float = 1) -> list[Stage]:
-    "The stages of a preset for this many layer `groups`. The embeddings' rate is `spread` times below the head's."
-    top = groups - 2
+    "Return a preset's stages for this many layer `groups`. The embeddings' rate is `spread` times below the head's."
+    top = groups - 2  # the groups are the embeddings, those of the blocks, and the head
     places = {
         "embeddings": [0],
         "bottom": [1],
@@ -62,63 +66,51 @@ def stages_from(written: Sequence[WrittenStage], groups: int, warmup: float = 0.
         "head": [-1],
         "all": range(groups),
     }
-    return [
-        Stage(
-            epochs,
-            [rate * share for rate, share in zip([ends, *[lr] * top, ends], group_rates(slice(1 / spread, 1), groups))],
-            [i for name in names for i in places[name]],
-            warmup,
-            1 / 32 if warmup else 0,
-        )
-        for names, epochs, lr, ends in written
-    ]
+    shares = group_rates(slice(1 / spread, 1), groups)
+    floor = _FLOOR if warmup else 0
+    stages = []
+    for names, epochs, block_rate, end_rate in written:
+        peaks = [end_rate, *[block_rate] * top, end_rate]
+        rates = [peak * share for peak, share in zip(peaks, shares)]
+        trained = [group for name in names for group in places[name]]
+        stages.append(Stage(epochs, rates, trained, warmup, floor))
+    return stages
 
 # %% ../../nbs/training/schedules.ipynb #540c2871
 def kept_share(settings: Settings, tokens: int, on_cpu: bool) -> float:
-    "How much of the preset's schedule to run over a corpus of `tokens`."
+    "Return how much of the preset's schedule to run over a corpus of `tokens`."
+    if not on_cpu or settings.time.minutes is not None:
+        return 1
     wanted = tokens * sum(epochs for _, epochs, *_ in settings.lm.lm_stages)
-    return min(1, settings.lm.cpu_tokens / wanted) if on_cpu and settings.time.minutes is None else 1
+    return min(1, settings.lm.cpu_tokens / wanted)
 
 # %% ../../nbs/training/schedules.ipynb #c680266c
-class Schedule(Callback):
-    "Follow `stages`, in at most `seconds`."
+_SLOW_STEPS = 3  # the first steps are slow, and no guide to the pace
+_PACE_STEPS = 30  # the pace is the mean time of this many of the latest steps
 
-    order, run_valid = 60, False
+
+def _stride(remaining: float, seconds_left: float, step_times: Sequence[float]) -> float:
+    "Return how far each step must advance, to cover the `remaining` positions in `seconds_left`."
+    if len(step_times) <= _SLOW_STEPS and seconds_left >= 0:
+        return 1.0
+    pace = statistics.fmean(step_times[1:] or step_times)  # without the oldest, which may be the very first
+    steps_left = max(0.0, seconds_left) // max(pace, 1e-6)
+    return max(1.0, remaining / (steps_left + 1))
+
+# %% ../../nbs/training/schedules.ipynb #269ff9db
+class Schedule(Callback):
+    "Follow `stages` over epochs of this many `batches`, in at most `seconds`."
+
+    order = 60
+    run_valid = False
 
     def __init__(self, stages: Sequence[Stage], batches: int, seconds: float | None = None) -> None:
-        self.stages, self.seconds = list(stages), seconds
+        self.stages = list(stages)
+        self.seconds = seconds
         self.lengths = [max(1, round(stage.epochs * batches)) for stage in stages]
-        self.done, self.position, self.spent = 0, 0.0, 0.0  # steps taken, place in the schedule, seconds used
-
-    def before_fit(self) -> None:
-        self.clock, self.recent = time.monotonic(), deque[float](maxlen=30)
-
-    def before_batch(self) -> None:
-        step, index = self.position, 0
-        while step >= self.lengths[index] and index + 1 < len(self.stages):
-            step, index = step - self.lengths[index], index + 1
-        stage, groups = self.stages[index], self.opt.param_lists
-        if stage.groups is not None:
-            trained = {group % len(groups) for group in stage.groups}
-            for i, group in enumerate(groups):
-                for weight in group:
-                    weight.requires_grad_(i in trained)
-        height = slanted_triangle(step, self.lengths[index], stage.warmup, stage.floor)
-        self.opt.set_hyper("lr", [rate * height for rate in group_rates(stage.lr, len(groups))])
-        if stage.momentum:
-            self.opt.set_hyper("mom", stage.momentum[0] + (stage.momentum[-1] - stage.momentum[0]) * height)
-
-    def after_batch(self) -> None:
-        now, stride = time.monotonic(), 1.0
-        self.recent.append(now - self.clock)
-        self.done, self.spent, self.clock = self.done + 1, self.spent + self.recent[-1], now
-        if self.seconds is not None:
-            if len(self.recent) > 3 or self.spent > self.seconds:  # the first steps are slow, and no guide
-                pace = statistics.fmean(list(self.recent)[len(self.recent) > 1 :])
-                steps_left = max(0.0, self.seconds - self.spent) // max(pace, 1e-6)
-                stride = max(1.0, (self.total - self.position) / (steps_left + 1))
-            stride = self.distributed.first(stride)
-        self.position += stride
+        self.done = 0  # steps taken
+        self.position = 0.0  # the place in the schedule, from 0 to `total`
+        self.spent = 0.0  # seconds
 
     @property
     def total(self) -> int:
@@ -127,3 +119,41 @@ class Schedule(Callback):
     @property
     def finished(self) -> bool:
         return self.position >= self.total - 1e-6
+
+    def current_stage(self) -> tuple[Stage, float]:
+        "Return the stage at `position`, and the share of its peak rate there."
+        step = self.position
+        index = 0
+        while step >= self.lengths[index] and index + 1 < len(self.stages):
+            step -= self.lengths[index]
+            index += 1
+        stage = self.stages[index]
+        return stage, slanted_triangle(step, self.lengths[index], stage.warmup, stage.floor)
+
+    def before_fit(self) -> None:
+        self.clock = time.monotonic()
+        self.step_times = deque[float](maxlen=_PACE_STEPS)
+
+    def before_batch(self) -> None:
+        stage, height = self.current_stage()
+        groups = self.opt.param_lists
+        if stage.groups is not None:
+            trained = {group % len(groups) for group in stage.groups}
+            for i, group in enumerate(groups):
+                for weight in group:
+                    weight.requires_grad_(i in trained)
+        self.opt.set_hyper("lr", [rate * height for rate in group_rates(stage.lr, len(groups))])
+        if stage.momentum:
+            self.opt.set_hyper("mom", stage.momentum[0] + (stage.momentum[-1] - stage.momentum[0]) * height)
+
+    def after_batch(self) -> None:
+        now = time.monotonic()
+        self.step_times.append(now - self.clock)
+        self.spent += now - self.clock
+        self.clock = now
+        self.done += 1
+        if self.seconds is None:
+            self.position += 1
+        else:
+            stride = _stride(self.total - self.position, self.seconds - self.spent, list(self.step_times))
+            self.position += self.distributed.first(stride)
