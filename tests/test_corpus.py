@@ -257,6 +257,6 @@ def test_a_huge_document_is_cut_between_sentences(monkeypatch):
 
 def test_file_names_are_not_taken_for_texts():
     names = [str(shipped("data/raw.txt"))]
-    for sources, exclude in [(names, []), (LINES, names)]:
+    for texts, exclude in [(names, []), (LINES, names)]:
         with pytest.raises(UserError, match="name files"):
-            Corpus.read(sources, exclude=exclude)
+            Corpus.read(texts, exclude=exclude)

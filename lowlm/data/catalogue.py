@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from .corpus.sources import Source
+from .corpus.sources import SPLITS, Source
 from .downloads import NotFound, cache_folder, download
 from .labelled.tables import open_table
 from ..storage.decoding import read_lines
 from ..storage.folders import new_file, shipped
 from ..storage.messages import UserError, unknown
 
-# %% ../../nbs/data/catalogue.ipynb #079d10aa
+# %% ../../nbs/data/catalogue.ipynb #58a3d63f
 @dataclass(frozen=True)
 class PublicSet:
     "Where a set is published, and who made it."
@@ -35,7 +35,7 @@ class PublicSet:
     languages: tuple[str, ...] | None  # None: any code such as jav_Latn
     valid: str = "valid"  # what the set calls that split
 
-
+# %% ../../nbs/data/catalogue.ipynb #25cfa1d0
 _NUSAX = "acehnese balinese banjarese buginese english indonesian javanese madurese minangkabau ngaju sundanese"
 _NUSAWRITES = (
     "Cahyawijaya et al. 2023, NusaWrites",
@@ -43,6 +43,8 @@ _NUSAWRITES = (
     "IndoNLP/nusa-writes/b337f511185cd44c9c57ff906ecef1af6165adbc",
 )
 _CSV = "{name}/{language}/{split}.csv"
+
+# %% ../../nbs/data/catalogue.ipynb #91d7bb2b
 CATALOGUE = {
     "nusax": PublicSet(
         "3-way sentiment",
@@ -92,53 +94,80 @@ _DUMPS = {
 }
 
 # %% ../../nbs/data/catalogue.ipynb #535741d9
+_APPLIES = {"neutral": "0", "positive": "1", "negative": "1"}
+
+
 def _as_flags(original: Path, path: Path) -> Path:
+    "Return `path`, a copy of the table `original` with 0 or 1 for each sentiment."
     if path.exists():
         return path
-    table, flags = open_table(original), {"neutral": "0", "positive": "1", "negative": "1"}
+    table = open_table(original)
+    rows = [[_APPLIES.get(cell, cell) for cell in cells] for _, cells in table.rows]
     with new_file(path, force=True) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([table.columns, *([flags.get(c, c) for c in cells] for _, cells in table.rows)])
+        csv.writer(file).writerows([table.columns, *rows])
     return path
 
-
+# %% ../../nbs/data/catalogue.ipynb #fae8489d
 def _users_copy(local: str) -> Path | None:
-    if not (folder := os.environ.get("LOWLM_DATA")):
+    "Return the file `local` in the folder that `LOWLM_DATA` names, if it is there."
+    folder = os.environ.get("LOWLM_DATA")
+    if not folder:
         return None
     if not Path(folder).expanduser().is_dir():
         raise UserError(f"LOWLM_DATA is {folder}, which is not a folder. Correct it or unset it.")
-    return path if (path := Path(folder, local).expanduser()).exists() else None
+    path = Path(folder, local).expanduser()
+    return path if path.exists() else None
+
+
+def _listed_checksum(local: str) -> str | None:
+    "Return the SHA-256 of the file `local`, if lowlm lists one."
+    lines = shipped("data/catalogue.sha256").read_text(encoding="utf-8").splitlines()
+    return next((checksum for checksum, file in map(str.split, lines) if file == local), None)
 
 
 def _fetched(commit: str, remote: str, checksum: str | None = None) -> Path:
+    "Return the file `remote` of `commit`, in the cache."
     host = os.environ.get("LOWLM_GITHUB", "https://raw.githubusercontent.com").rstrip("/")
     return download(f"{host}/{commit}/{remote}", cache_folder() / "catalogue" / commit / remote, checksum)
 
+# %% ../../nbs/data/catalogue.ipynb #1d86fe75
+def _no_such_code(name: str, language: str) -> UserError:
+    return UserError(f"{name} has no language {language!r}. Give a FLORES-200 code, such as jav_Latn or ukr_Cyrl.")
 
-def public_file(name: str, language: str, split: str = "train") -> Path:
-    "The path of one `split` of the set `name` in `language`. `LOWLM_GITHUB` names a mirror of GitHub's raw files."
-    if (found := CATALOGUE.get(name)) is None:
+
+def _checked_set(name: str, language: str, split: str) -> PublicSet:
+    "Return the set called `name`, if it may have this `language` and `split`."
+    if name not in CATALOGUE:
         raise unknown("public set", name, CATALOGUE)
-    if split not in ("train", "valid", "test"):
-        raise unknown("split", split, ["train", "valid", "test"])
+    if split not in SPLITS:
+        raise unknown("split", split, SPLITS)
+    found = CATALOGUE[name]
     if found.languages and language not in found.languages:
         raise unknown("language", language, found.languages, name)
-    missing = UserError(f"{name} has no language {language!r}. Give a FLORES-200 code, such as jav_Latn or ukr_Cyrl.")
     if not found.languages and not re.fullmatch("[a-z]{3}_[A-Z][a-z]{3}", language):
-        raise missing
+        raise _no_such_code(name, language)
+    return found
+
+# %% ../../nbs/data/catalogue.ipynb #f731c6b5
+def public_file(name: str, language: str, split: str = "train") -> Path:
+    "Return the path of one `split` of the set `name` in `language`. `LOWLM_GITHUB` names a mirror of GitHub's files."
+    found = _checked_set(name, language, split)
     parts = {"name": name, "language": language, "split": found.valid if split == "valid" else split}
     local = found.local.format(**parts)
     if copy := _users_copy(local):
         return copy
-    listed = map(str.split, shipped("data/catalogue.sha256").read_text(encoding="utf-8").splitlines())
-    checksum = next((checksum for checksum, file in listed if file == local), None)
+    remote = found.remote.format(**parts, dump=_DUMPS.get(language))
     try:
-        path = _fetched(found.commit, found.remote.format(**parts, dump=_DUMPS.get(language)), checksum)
-    except NotFound as error:
-        raise (error if found.languages else missing) from None
+        path = _fetched(found.commit, remote, _listed_checksum(local))
+    except NotFound:
+        if found.languages:
+            raise
+        raise _no_such_code(name, language) from None
     return _as_flags(path, path.with_suffix(".flags.csv")) if name == "aspects" else path
 
 # %% ../../nbs/data/catalogue.ipynb #02dcdd1a
 _WRITTEN = {"buginese": "bug", "javanese": "jav", "madurese": "mad", "sundanese": "sun"}
+# Each language's file in a folder of data, its licence and its commit.
 _RAW = {language: (f"{language}.txt.xz", *_NUSAWRITES[1:]) for language in _WRITTEN} | {
     "russian": (
         "russian.txt.xz",
@@ -148,8 +177,9 @@ _RAW = {language: (f"{language}.txt.xz", *_NUSAWRITES[1:]) for language in _WRIT
     "ukrainian": ("ukrainian.jsonl.xz", "CC BY-NC-SA 4.0", "brown-uk/corpus/0665e895834c6a20acb1b48e58ba07e149c31f32"),
 }
 
-
+# %% ../../nbs/data/catalogue.ipynb #b790db21
 def _published_texts(language: str, commit: str) -> Iterator[str]:
+    "Yield the texts in `language` from the labelled files at `commit`."
     if language == "russian":
         for split in ("dev", "test"):
             lines = read_lines(_fetched(commit, f"ru_gsd-ud-{split}.conllu"))
@@ -160,13 +190,14 @@ def _published_texts(language: str, commit: str) -> Iterator[str]:
         column = table.column("text")
         yield from (cells[column] for _, cells in table.rows)
 
-
+# %% ../../nbs/data/catalogue.ipynb #eb4763c2
 def public_text(language: str) -> Source:
-    "Unlabelled text in `language`, for `Corpus.read`."
+    "Return unlabelled text in `language`, for `Corpus.read`."
     if language not in _RAW:
         raise unknown("raw text in", language, _RAW)
     file, licence, commit = _RAW[language]
-    if not (copy := _users_copy(f"raw/{file}")) and language == "ukrainian":
+    copy = _users_copy(f"raw/{file}")
+    if not copy and language == "ukrainian":
         raise UserError(
             f"Download {commit} from GitHub and read its folder data/good, or put raw/{file} in LOWLM_DATA."
         )

@@ -36,7 +36,7 @@ def _without(patterns: Sequence[Any], texts: Sequence[str]) -> list[str]:
         joined = pattern.sub("", joined)
     return joined.split("\0")[:-1]
 
-
+# %% ../../nbs/data/copies.ipynb #6f73fa2e
 def cores(texts: Sequence[str]) -> dict[int, str]:
     "Return the core of each text that has a part to ignore, by its place. It has no case, spaces or punctuation."
     unaddressed = _without(_ADDRESSES, texts)
@@ -83,7 +83,7 @@ def merged(keys: Fingerprints, links: Fingerprints) -> Fingerprints:
             parent[larger] = smaller
     return np.array([root(key) for key in keys.tolist()], np.uint64) if parent else keys
 
-# %% ../../nbs/data/copies.ipynb #ae3cd80f
+# %% ../../nbs/data/copies.ipynb #3acaa644
 def _fingerprints(texts: Sequence[str], skeletons: Sequence[str]) -> Fingerprints:
     "Return the `fingerprints` of `texts`, which for an ordinary text is quickest to take from its skeleton."
     keys = hashed(skeletons).copy()
@@ -91,7 +91,7 @@ def _fingerprints(texts: Sequence[str], skeletons: Sequence[str]) -> Fingerprint
     keys[odd] = fingerprints(texts[i] for i in odd)
     return keys
 
-
+# %% ../../nbs/data/copies.ipynb #2514cb24
 @dataclass(frozen=True)
 class Copies:
     "The fingerprints by which some texts and their near-copies are recognised."
@@ -103,6 +103,7 @@ class Copies:
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
+        "Return the fingerprints of `texts`."
         skeletons = skeleton_texts(texts)
         exact = _fingerprints(texts, skeletons)
         found = cores(texts)
@@ -141,7 +142,7 @@ class Copies:
         found[cut] |= np.isin(openings[cut], seen)
         return found
 
-# %% ../../nbs/data/copies.ipynb #4e3be51c
+# %% ../../nbs/data/copies.ipynb #527e1964
 _IN_CORPUS = np.uint64(0x5DEECE66D)  # sets a corpus's fingerprints apart from those of labelled texts
 LONG_SENTENCE = 40  # characters; a shorter sentence turns up in unrelated texts
 
@@ -151,11 +152,11 @@ def _long_sentences(text: str) -> list[str]:
 
 
 def corpus_fingerprints(documents: Iterable[str]) -> Fingerprints:
-    "What a model that is trained on `documents` keeps of them."
+    "Return what a model that is trained on `documents` keeps of them."
     parts = (part for text in documents for part in {text, *text.splitlines(), *sentences(text)})
     return np.unique(fingerprints(parts) ^ _IN_CORPUS)
 
-
+# %% ../../nbs/data/copies.ipynb #884fd027
 def has_seen(seen: Fingerprints) -> Callable[[str], bool]:
     "Return a quick test of whether one document repeats a `seen` text or stands in a seen corpus."
     known = np.unique(seen)
@@ -169,7 +170,7 @@ def has_seen(seen: Fingerprints) -> Callable[[str], bool]:
 
     return check
 
-
+# %% ../../nbs/data/copies.ipynb #bd7a66dc
 def is_seen(texts: Sequence[str], seen: Fingerprints) -> Flags:
     "Return which `texts` are copies of a `seen` one, or stand in a seen corpus, whole or by a long sentence."
     if not len(seen):

@@ -18,7 +18,7 @@ from xml.etree.ElementTree import ParseError, XMLPullParser
 from ..downloads import NotFound, cache_folder, download
 from ...storage.messages import UserError, say
 
-# %% ../../../nbs/data/corpus/wikipedia.ipynb #fd02ebe4
+# %% ../../../nbs/data/corpus/wikipedia.ipynb #45642c27
 @dataclass(frozen=True)
 class Page:
     "A page's latest wikitext, and what its wiki calls files and categories."
@@ -30,14 +30,15 @@ class Page:
 
 
 def _elements(chunks: Iterable[bytes], name: str) -> Iterator[Any]:
-    "Each element of a dump as it ends. Pages are then forgotten, so that memory stays flat."
+    "Yield each element of a dump as it ends. Pages are then forgotten, so that memory stays flat."
     parser: Any = XMLPullParser(("start", "end"))
     root = None
     try:
         for chunk in chunks:
             parser.feed(chunk)
             for event, element in parser.read_events():
-                root = element if root is None else root
+                if root is None:
+                    root = element
                 if not root.tag.endswith("mediawiki"):
                     raise UserError(f"{name} is XML, but not a MediaWiki dump. Save its text as .txt, .jsonl or .csv.")
                 if event == "end":
@@ -48,24 +49,39 @@ def _elements(chunks: Iterable[bytes], name: str) -> Iterator[Any]:
     except ParseError as error:
         raise UserError(f"{name} is cut short or damaged ({error}). Download it again.") from None
 
+# %% ../../../nbs/data/corpus/wikipedia.ipynb #b543ba01
+_FILE_AND_CATEGORY = ("6", "14")  # the numbers of those namespaces on every wiki
+_REDIRECT = "#REDIRECT"
 
+
+def _is_article(page: Any, wikitext: str, namespaces: set[str]) -> bool:
+    if page.find("{*}redirect") is not None or wikitext[: len(_REDIRECT)].upper() == _REDIRECT:
+        return False
+    if number := page.findtext("{*}ns"):
+        return bool(number == "0")
+    prefix, colon, _ = page.findtext("{*}title", "").partition(":")
+    return not (colon and prefix in namespaces)
+
+# %% ../../../nbs/data/corpus/wikipedia.ipynb #b8f63760
 def dump_pages(chunks: Iterable[bytes], name: str) -> Iterator[Page]:
-    "The pages of the MediaWiki export whose bytes are `chunks`. Errors mention `name`."
-    namespaces, hidden, wikitext = set[str](), tuple[str, ...](), ""
+    "Yield the pages of the MediaWiki export whose bytes are `chunks`. Errors mention `name`."
+    namespaces: set[str] = set()
+    hidden: tuple[str, ...] = ()
+    wikitext = ""
     for element in _elements(chunks, name):
         match element.tag.rpartition("}")[2]:
             case "namespace" if element.text:
                 namespaces.add(element.text)
-                hidden += (element.text,) if element.get("key") in ("6", "14") else ()
+                if element.get("key") in _FILE_AND_CATEGORY:
+                    hidden += (element.text,)
             case "revision":
                 is_wikitext = element.findtext("{*}model", "wikitext") == "wikitext"
                 wikitext = element.findtext("{*}text", "") if is_wikitext else ""
                 element.clear()
             case "page":
-                title, number = element.findtext("{*}title", ""), element.findtext("{*}ns")
-                in_main = number == "0" if number else not (":" in title and title.partition(":")[0] in namespaces)
-                redirects = element.find("{*}redirect") is not None or wikitext[:9].upper() == "#REDIRECT"
-                yield Page(title, wikitext, in_main and not redirects, hidden)
+                yield Page(
+                    element.findtext("{*}title", ""), wikitext, _is_article(element, wikitext, namespaces), hidden
+                )
                 wikitext = ""
 
 # %% ../../../nbs/data/corpus/wikipedia.ipynb #ae4291b4
@@ -90,21 +106,32 @@ def _database(code: str) -> str:
     name = code.replace("-", "_")
     return f"{_DATABASES.get(name, name)}wiki"
 
-
+# %% ../../../nbs/data/corpus/wikipedia.ipynb #ad15509a
 def _listing(url: str) -> str:
+    "Return the text at `url`, which changes with every dump and so is never cached."
     with tempfile.TemporaryDirectory() as scratch:
         return download(url, Path(scratch, "sha1sums.txt")).read_text(encoding="utf-8", errors="replace")
 
 
+def _listed_dump(listing: str, wiki: str, home: str) -> tuple[str, str, str]:
+    "Return the checksum, name and date of the articles of `wiki` in `listing`."
+    listed = re.search(rf"^(\w{{40}}) +({wiki}-(\d{{8}})-pages-articles\.xml\.bz2)\s*$", listing, re.M)
+    if not listed:
+        raise UserError(f"The latest dump at {home} lists no pages-articles file. Download an earlier one from there.")
+    return listed[1], listed[2], listed[3]
+
+# %% ../../../nbs/data/corpus/wikipedia.ipynb #ae4a9c25
 def download_wikipedia(code: str) -> tuple[Path, str]:
-    "The latest dump of the Wikipedia with the language `code`, in the cache, and the address that it came from."
-    if not re.fullmatch(r"[a-z]+([-_][a-z]+)*", code := code.strip().lower()):
+    "Return the latest dump of the Wikipedia with the language `code`, in the cache, and the address it came from."
+    code = code.strip().lower()
+    if not re.fullmatch(r"[a-z]+([-_][a-z]+)*", code):
         raise UserError(
             f"{code!r} is not a Wikipedia's language code. Give the start of its address, such as jv or ceb."
         )
     wiki = _database(code)
     folder = cache_folder() / "wikipedia"
-    home = f"{os.environ.get('LOWLM_WIKIMEDIA', 'https://dumps.wikimedia.org').rstrip('/')}/{wiki}"
+    host = os.environ.get("LOWLM_WIKIMEDIA", "https://dumps.wikimedia.org").rstrip("/")
+    home = f"{host}/{wiki}"
     try:
         listing = _listing(f"{home}/latest/{wiki}-latest-sha1sums.txt")
     except NotFound:
@@ -112,12 +139,12 @@ def download_wikipedia(code: str) -> tuple[Path, str]:
             f"There is no dump at {home}. Check the code {code!r} against the Wikipedia's address."
         ) from None
     except UserError as error:
-        if not (earlier := max(folder.glob(f"{wiki}-*-pages-articles.xml.bz2"), default=None)):
+        earlier = max(folder.glob(f"{wiki}-*-pages-articles.xml.bz2"), default=None)
+        if earlier is None:
             raise
         say(f"Using {earlier.name}, which was downloaded before. {error}")
-        return earlier, f"{home}/{earlier.name.split('-')[1]}/{earlier.name}"
-    if not (listed := re.search(rf"^(\w{{40}}) +({wiki}-(\d{{8}})-pages-articles\.xml\.bz2)\s*$", listing, re.M)):
-        raise UserError(f"The latest dump at {home} lists no pages-articles file. Download an earlier one from there.")
-    checksum, name, date = listed.groups()
+        date = earlier.name.split("-")[1]
+        return earlier, f"{home}/{date}/{earlier.name}"
+    checksum, name, date = _listed_dump(listing, wiki, home)
     url = f"{home}/{date}/{name}"
     return download(url, folder / name, checksum, "sha1"), url

@@ -16,28 +16,38 @@ import regex
 from ..text import SENTENCE_END, sentences
 
 # %% ../../../nbs/data/corpus/wikitext.ipynb #7731a9cf
-# XML cannot hold these characters, so no page does. _UNKNOWN marks a template until its place shows what it was.
-_HOLE, _UNKNOWN = "\x01", "\x02"
+# XML cannot hold these characters, so no page does.
+_HOLE = "\x01"
+_UNKNOWN = "\x02"  # marks a template until its place shows what it was
 MAX_NESTING = 40
 
 # %% ../../../nbs/data/corpus/wikitext.ipynb #35af5a34
 _BLOCKS = "gallery|imagemap|timeline|table|references|pre|score|graph|mapframe|inputbox|categorytree|poem|ul|ol|dl"
-_OPAQUE = {"ref|includeonly|indicator|templatedata|style|script": "", _BLOCKS: "\n\n"}
-_OPAQUE |= {"math|chem|ce|hiero|source|syntaxhighlight|maplink": _HOLE, "h1|h2|h3|h4|h5|h6": "\n\n", "nowiki": ""}
+_OPAQUE = {  # tags, and what each leaves behind
+    "ref|includeonly|indicator|templatedata|style|script": "",
+    _BLOCKS: "\n\n",
+    "math|chem|ce|hiero|source|syntaxhighlight|maplink": _HOLE,
+    "h1|h2|h3|h4|h5|h6": "\n\n",
+    "nowiki": "",
+}
 _LEAVES = {tag: left for tags, left in _OPAQUE.items() for tag in tags.split("|")}
 _OPENING = re.compile(rf"<({'|'.join(_LEAVES)})(?=[\s/>])([^<>]*+)>", re.I | re.A)
 _CLOSING = {tag: re.compile(rf"</{tag}\s*>", re.I) for tag in _LEAVES}
 
-
+# %% ../../../nbs/data/corpus/wikitext.ipynb #42a9ee7a
 def _without_opaque_tags(text: str) -> str:
-    kept, position, unclosed = list[str](), 0, set[str]()
+    "Return `text` with each opaque tag and its content replaced by what it leaves."
+    kept: list[str] = []
+    unclosed: set[str] = set()
+    position = 0
     while opening := _OPENING.search(text, position):
         tag = opening[1].lower()
-        kept += text[position : opening.start()], _LEAVES[tag]
+        kept += [text[position : opening.start()], _LEAVES[tag]]
         position = opening.end()
         if opening[2].endswith("/"):
             continue
-        if tag in unclosed or not (closing := _CLOSING[tag].search(text, position)):
+        closing = None if tag in unclosed else _CLOSING[tag].search(text, position)
+        if closing is None:
             unclosed.add(tag)
             kept.append(f" {_HOLE}")
             continue
@@ -54,6 +64,7 @@ _LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*|simple")
 
 
 def _link(hidden: Collection[str], link: re.Match[str]) -> str:
+    "Return the words that `link` shows, or a hole. Links into the `hidden` namespaces show none."
     target, _, label = link[1].partition("|")
     prefix, colon, rest = target.partition(":")
     if not colon:
@@ -63,9 +74,11 @@ def _link(hidden: Collection[str], link: re.Match[str]) -> str:
         return ""
     if label:
         return label
-    return "" if _LANGUAGE.fullmatch(prefix) else target if rest.startswith(" ") else _HOLE
+    if _LANGUAGE.fullmatch(prefix):  # the same page in another language
+        return ""
+    return target if rest.startswith(" ") else _HOLE  # a space marks a title with a colon in it
 
-
+# %% ../../../nbs/data/corpus/wikitext.ipynb #b81249d1
 def _inside_out(pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str], text: str) -> str:
     "Replace the innermost matches until none is left. A page that nests deeper than any real one gives nothing."
     for _ in range(MAX_NESTING + 1):
@@ -88,18 +101,21 @@ _SIGNS |= {"'s": "&#39;s", "=": "&#61;"}
 _NUMBER = re.compile(r"[-−+]?[\d.,]+")
 _UNITS = {"C": "°C", "F": "°F", "km2": "km²", "m2": "m²", "m3": "m³", "km3": "km³", "sqmi": "sq mi", "sqkm": "km²"}
 
-
+# %% ../../../nbs/data/corpus/wikitext.ipynb #e251e750
 def _measure(values: list[str]) -> str:
-    "The quantity that `convert` was given: a number and a unit, or a range."
-    size = 4 if len(values) > 3 and values[1] in ("-", "–", "to") else 2
-    *numbers, unit = values[:size]
-    more = len(values) > size + 1 and _NUMBER.fullmatch(values[size])  # as in feet and inches
-    if more or not all(map(_NUMBER.fullmatch, numbers[::2])) or not re.fullmatch(r"[A-Za-z°/ ]+[23]?", unit):
+    "Return the quantity that `convert` was given: a number or a range, and its unit."
+    is_range = len(values) > 3 and values[1] in ("-", "–", "to")
+    size = 4 if is_range else 2
+    *quantity, unit = values[:size]
+    numbers = quantity[::2]
+    has_second_unit = len(values) > size + 1 and _NUMBER.fullmatch(values[size])  # as in feet and inches
+    if has_second_unit or not all(map(_NUMBER.fullmatch, numbers)) or not re.fullmatch(r"[A-Za-z°/ ]+[23]?", unit):
         return _HOLE
-    return f"{'–'.join(numbers[::2])} {_UNITS.get(unit, unit)}"
+    return f"{'–'.join(numbers)} {_UNITS.get(unit, unit)}"
 
-
+# %% ../../../nbs/data/corpus/wikitext.ipynb #f6e2ad90
 def _template(template: re.Match[str]) -> str:
+    "Return the words that `template` shows, or `_UNKNOWN`."
     name, *parts = template[1].split("|")
     name = name.strip().replace("_", " ").lower()
     values = [part.strip().removeprefix("1=") for part in parts if "=" not in part.removeprefix("1=")]
@@ -123,21 +139,26 @@ _APART = regex.compile(
 
 
 def _without_templates(text: str) -> str:
+    "Return `text` with each template replaced by its words, by nothing or by a hole."
     return _APART.sub("", _inside_out(_TEMPLATE, _template, text)).replace(_UNKNOWN, _HOLE)
 
 # %% ../../../nbs/data/corpus/wikitext.ipynb #6b431d27
 def _paragraphs(text: str) -> Iterator[str]:
-    lines, tables = list[str](), 0
+    "Yield the paragraphs of prose in `text`."
+    lines: list[str] = []
+    open_tables = 0
     for line in [*text.split("\n"), ""]:
         bare = line.lstrip(": \t").rstrip()
-        tables += bare.startswith("{|")
-        if tables or not bare or bare[0] in "*#;|!=" or bare.startswith("----") or line[0] == ":":
+        if bare.startswith("{|"):
+            open_tables += 1
+        if open_tables or not bare or bare[0] in "*#;|!=" or bare.startswith("----") or line[0] == ":":
             if lines:
                 yield " ".join(lines)
             lines = []
         else:
             lines.append(bare)
-        tables -= bool(tables) and bare.startswith("|}")
+        if open_tables and bare.startswith("|}"):
+            open_tables -= 1
 
 # %% ../../../nbs/data/corpus/wikitext.ipynb #88321646
 _ASIDE = re.compile(r" ?[(（][^()（）]*+[)）]")
@@ -146,14 +167,17 @@ _ABBREVIATION = regex.compile(r"(?r)(?:\b\p{Lu}\p{Ll}{0,3}|\b\p{L}|(?<!\d )\b\p{
 _FINISHED = regex.compile(rf"(?r){SENTENCE_END}\s*$")
 _LEADS_ON = tuple(":,;–—-：，")
 
-
+# %% ../../../nbs/data/corpus/wikitext.ipynb #5f9ed93d
 def _aside(aside: re.Match[str]) -> str:
+    "Return `aside`, or nothing if it is empty or holds markup."
     inside = aside[0].strip()[1:-1].strip(" ,;")
     return "" if not inside or _MARKUP.search(inside) else aside[0]
 
 
 def _sure_sentences(paragraph: str) -> list[str]:
-    groups, brackets = list[list[str]](), 0
+    "Return `paragraph` cut only where a sentence surely ends."
+    groups: list[list[str]] = []
+    brackets = 0
     for piece in sentences(paragraph):
         if not groups or not (brackets > 0 or piece[0].islower() or _ABBREVIATION.match(groups[-1][-1])):
             groups.append([])
@@ -162,20 +186,30 @@ def _sure_sentences(paragraph: str) -> list[str]:
     return ["".join(group) for group in groups]
 
 # %% ../../../nbs/data/corpus/wikitext.ipynb #9d1e614d
+_SHARE_WITH_STOPS = 0.25  # of a page's paragraphs, from which it counts as using full stops
+
+
 def _whole_sentences(paragraphs: list[str]) -> Iterator[str]:
+    "Yield `paragraphs` without the sentences that have a hole, or that have lost their start or end."
     finished = [bool(_FINISHED.match(paragraph)) for paragraph in paragraphs]
-    uses_stops, continues = len(paragraphs) > 1 and 4 * sum(finished) >= len(finished), False
-    for paragraph, done in zip(paragraphs, finished):
-        headless = continues and (paragraph[0].islower() or paragraph[0] in ",.;)")
-        continues = not done and (uses_stops or paragraph.endswith(_LEADS_ON))
-        if headless or continues or _MARKUP.search(paragraph):
+    uses_stops = len(paragraphs) > 1 and sum(finished) >= _SHARE_WITH_STOPS * len(finished)
+    leads_on = False
+    for paragraph, is_finished in zip(paragraphs, finished):
+        lacks_start = leads_on and (paragraph[0].islower() or paragraph[0] in ",.;)")
+        leads_on = not is_finished and (uses_stops or paragraph.endswith(_LEADS_ON))
+        if lacks_start or leads_on or _MARKUP.search(paragraph):
             found = _sure_sentences(paragraph)
-            paragraph = "".join(s for s in found[headless : len(found) - continues] if not _MARKUP.search(s))
+            if lacks_start:
+                found = found[1:]
+            if leads_on:
+                found = found[:-1]
+            paragraph = "".join(sentence for sentence in found if not _MARKUP.search(sentence))
         if paragraph := paragraph.strip():
             yield paragraph
 
-# %% ../../../nbs/data/corpus/wikitext.ipynb #1d9a3e71
-_RAISED, _LOWERED = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻"), str.maketrans("0123456789+-−", "₀₁₂₃₄₅₆₇₈₉₊₋₋")
+# %% ../../../nbs/data/corpus/wikitext.ipynb #752bb24b
+_RAISED = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
+_LOWERED = str.maketrans("0123456789+-−", "₀₁₂₃₄₅₆₇₈₉₊₋₋")
 _STYLES = (
     "b|i|u|s|em|strong|small|big|span|font|code|tt|kbd|var|abbr|cite|q|sub|sup|bdi|ins|del|wbr|section|templatestyles"
 )
@@ -192,17 +226,22 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.S)
 _ONLY_LINKS = re.compile(r"\n(?:\[\[[^\[\]\n:|]++:[^\[\]\n]*+\]\] *+)++(?=\n|\Z)")
 
-
+# %% ../../../nbs/data/corpus/wikitext.ipynb #1387d27b
 def _spaced(paragraph: str) -> str:
+    "Return `paragraph` without the broken asides and stray spaces that removing markup leaves."
     paragraph = _ASIDE.sub(_aside, " ".join(html.unescape(paragraph).split()))
     return re.sub(r" (?=[,.](?: |$))|(?<=\()[;, ]+", "", paragraph).strip()
 
 
 def prose(wikitext: str, hidden: Collection[str] = ()) -> str:
-    "The whole sentences of a page, a paragraph to a line. `hidden` holds the wiki's file and category namespaces."
-    text = _ONLY_LINKS.sub("\n", _without_opaque_tags(_COMMENT.sub("", wikitext)))
+    "Return the whole sentences of a page, a paragraph to a line. `hidden` names its file and category namespaces."
+    text = _COMMENT.sub("", wikitext)
+    text = _without_opaque_tags(text)
+    text = _ONLY_LINKS.sub("\n", text)
     text = _WEB_LINK.sub(lambda link: link[1], text)
-    text = _without_templates(_inside_out(_LINK, partial(_link, {name.casefold() for name in hidden}), text))
+    text = _inside_out(_LINK, partial(_link, {name.casefold() for name in hidden}), text)
+    text = _without_templates(text)
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
-    return "\n".join(_whole_sentences([*filter(None, map(_spaced, _paragraphs(text)))]))
+    paragraphs = [paragraph for paragraph in map(_spaced, _paragraphs(text)) if paragraph]
+    return "\n".join(_whole_sentences(paragraphs))
