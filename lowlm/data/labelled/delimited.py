@@ -59,7 +59,7 @@ def _literal(line: str, delimiter: str) -> list[str]:
 
 # %% ../../../nbs/data/labelled/delimited.ipynb #76b52fe3
 def _spanning(line: str, ahead: deque[str], lines: Iterator[str], delimiter: str) -> list[str] | None:
-    "Return the record that starts on `line` and has line breaks in a cell, if there is one. It looks `ahead` in `lines`."
+    "Return the record that starts on `line` and has line breaks in a cell, if any. It looks `ahead` in `lines`."
     span = [line]
     while len(span) <= _LONGEST_RECORD:
         if len(ahead) < len(span):

@@ -24,7 +24,6 @@ from lowlm.data.labelled.annotations import (
 )
 from .delimited import Row, delimited_rows
 from lowlm.data.labelled.grids import (
-    TEXT_NAMES,
     TOP_ROWS,
     Table,
     TableOptions,
