@@ -24,16 +24,17 @@ from ..models.hardware import to_device
 from ..vocab.ids import Ids
 from ..vocab.tokenizers import spellings
 
-# %% ../../nbs/training/blocks.ipynb #e847feb9
+# %% ../../nbs/training/blocks.ipynb #c2bba5b8
 IGNORE = -100  # the target where there is nothing to predict
+_COUNTED_AT_ONCE = 2**22  # tokens; counting copies them to 64 bits
 
 
 def separator(backbone: Backbone) -> int:
-    "The token between two documents."
+    "Return the token between two documents."
     tokenizer = backbone.tokenizer
     return int(tokenizer.eos_token_id if tokenizer.sep_token_id is None else tokenizer.sep_token_id)
 
-
+# %% ../../nbs/training/blocks.ipynb #3be323f8
 @dataclass(frozen=True, eq=False, repr=False)
 class Stream:
     "Tokenized documents, end to end. `offsets` holds where each starts, and where the last ends."
@@ -44,33 +45,48 @@ class Stream:
 
     @classmethod
     def of(cls, documents: Sequence[NDArray[Any]]) -> "Stream":
-        return cls(np.concatenate([np.zeros(0, np.int64), *documents]), np.cumsum([0, *map(len, documents)]))
+        ids = np.concatenate([np.zeros(0, np.int64), *documents])
+        return cls(ids, np.cumsum([0, *map(len, documents)]))
 
     @cached_property
-    def _breaks(self) -> NDArray[Any]:
+    def _separators(self) -> NDArray[Any]:
+        "The place in the stream of the separator before each document."
         return np.asarray(self.offsets[:-1] + np.arange(len(self.offsets) - 1))
 
     @property
     def bounds(self) -> Ids:
         "Where each source starts, and where the last ends."
-        return np.append(self._breaks[list(self.firsts)], len(self))
+        return np.append(self._separators[list(self.firsts)], len(self))
 
     def __len__(self) -> int:
-        return len(self.ids) + len(self._breaks)
+        return len(self.ids) + len(self._separators)
 
     def read(self, places: Ids, between: int) -> Ids:
-        "The tokens at `places`, with the token `between` before each document. After the end comes the start."
+        "Return the tokens at `places`, with the token `between` before each document. After the end comes the start."
         places = places % len(self)
-        before = np.searchsorted(self._breaks, places, "right")
-        tokens = np.asarray(self.ids[np.maximum(places - before, 0)], np.int64)
-        return np.where(self._breaks[before - 1] == places, between, tokens)
+        passed = np.searchsorted(self._separators, places, "right")  # separators up to each place
+        tokens = np.asarray(self.ids[np.maximum(places - passed, 0)], np.int64)
+        return np.where(self._separators[passed - 1] == places, between, tokens)
 
     def counts(self, size: int) -> NDArray[np.int64]:
-        "How often each of `size` tokens occurs."
-        parts = (np.bincount(self.ids[i : i + 2**22], minlength=size) for i in range(0, len(self.ids), 2**22))
-        return sum(parts, np.zeros(size, np.int64))
+        "Return how often each of `size` tokens occurs."
+        counts = np.zeros(size, np.int64)
+        for start in range(0, len(self.ids), _COUNTED_AT_ONCE):
+            counts += np.bincount(self.ids[start : start + _COUNTED_AT_ONCE], minlength=size)
+        return counts
 
-# %% ../../nbs/training/blocks.ipynb #3be323f8
+# %% ../../nbs/training/blocks.ipynb #91583629
+def _balanced_starts(bounds: Ids, room: int, balance: float) -> Ids:
+    "Return the starts of blocks of `room` tokens, evenly spaced in each source, and overlapping in the smaller ones."
+    sizes = np.diff(bounds)
+    repeats = (sizes.max() / sizes) ** (1 - balance)
+    counts = np.ceil(sizes * repeats / room).astype(int)
+    return np.concatenate([first + np.arange(n) * size // n for first, size, n in zip(bounds, sizes, counts)])
+
+# %% ../../nbs/training/blocks.ipynb #fdebf0a1
+_EPOCH_SHIFT = 0.382  # of a block: the golden section, which spreads the cuts of successive epochs evenly
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CausalBlocks:
     "Blocks of `length` tokens from `stream`, in which each token predicts its neighbour."
@@ -89,12 +105,10 @@ class CausalBlocks:
 
     @cached_property
     def starts(self) -> Ids:
-        if not self.endless:
-            return np.arange(0, len(self.stream) - 1 if len(self.stream.ids) else 0, self.room)
-        bounds = self.stream.bounds
-        sizes = np.diff(bounds)
-        counts = np.ceil(sizes * (sizes.max() / sizes) ** (1 - self.balance) / self.room).astype(int)
-        return np.concatenate([first + np.arange(n) * size // n for first, size, n in zip(bounds, sizes, counts)])
+        if self.endless:
+            return _balanced_starts(self.stream.bounds, self.room, self.balance)
+        end = len(self.stream) - 1 if len(self.stream.ids) else 0
+        return np.arange(0, end, self.room)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -104,22 +118,43 @@ class CausalBlocks:
         return np.full(len(self), self.length)
 
     def read(self, starts: Ids, offset: int = 0) -> Ids:
-        "The tokens of the blocks at `starts`, moved along by `offset`."
-        places = starts[:, None] + np.arange(self.room)
+        "Return the tokens of the blocks at `starts`, moved along by `offset`."
+        places = starts[:, None] + np.arange(self.room)  # [rows, room]
         tokens = self.stream.read(places + offset, separator(self.backbone))
-        return tokens if self.endless else np.where(places < len(self.stream) - 1, tokens, PAD)
+        if self.endless:
+            return tokens
+        return np.where(places < len(self.stream) - 1, tokens, PAD)
 
     def arrays(self, starts: Ids, rng: np.random.Generator) -> tuple[Ids, ...]:
-        "The ids, the places and the targets. A network that reads both ways has two targets at each place."
-        ids, ways = self.read(starts), directions(self.backbone.network.config)
-        targets = np.stack([self.read(starts, 1 if way == "forward" else -1) for way in ways], 2).reshape(len(ids), -1)
-        return ids, np.tile(np.arange(self.length), (len(ids), 1)), np.where(targets == PAD, IGNORE, targets)
+        "Return the ids, the places and the targets. A network that reads both ways has two targets at each place."
+        ids = self.read(starts)
+        places = np.tile(np.arange(self.length), (len(ids), 1))
+        ways = directions(self.backbone.network.config)
+        neighbours = [self.read(starts, 1 if way == "forward" else -1) for way in ways]
+        targets = np.stack(neighbours, 2).reshape(len(ids), -1)  # [rows, length * directions]
+        return ids, places, np.where(targets == PAD, IGNORE, targets)
 
     def batch(self, rows: Sequence[int], device: Any = None, seed: int = 0, epoch: int = 0) -> tuple[torch.Tensor, ...]:
-        starts = self.starts[list(rows)] + self.endless * (round(epoch * 0.382 * self.room) % self.room)
+        "Return the `arrays` of the blocks numbered `rows`, as tensors on `device`."
+        starts = self.starts[list(rows)]
+        if self.endless:
+            starts = starts + round(epoch * _EPOCH_SHIFT * self.room) % self.room
         return tuple(to_device(array, device) for array in self.arrays(starts, np.random.default_rng(seed)))
 
-# %% ../../nbs/training/blocks.ipynb #34793fe5
+# %% ../../nbs/training/blocks.ipynb #e1ca4046
+_MASKED = 0.8  # of the chosen tokens
+_MASKED_OR_REPLACED = 0.9
+_NEVER = 2  # a draw that sorts after every real one
+
+
+def _corrupt(answers: Ids, mask: int, replacements: Ids, rng: np.random.Generator) -> Ids:
+    "Return what to show in place of each of `answers`: the `mask`, one of the `replacements`, or itself."
+    draws = rng.random(answers.shape)
+    others = rng.choice(replacements, answers.shape)
+    unmasked = np.where(draws < _MASKED_OR_REPLACED, others, answers)
+    return np.where(draws < _MASKED, mask, unmasked)
+
+# %% ../../nbs/training/blocks.ipynb #f3093b43
 @dataclass(frozen=True, eq=False, repr=False)
 class MaskedBlocks(CausalBlocks):
     "Blocks in which a `share` of the tokens is hidden, to be predicted from the rest."
@@ -142,32 +177,47 @@ class MaskedBlocks(CausalBlocks):
         return [PAD, *self.backbone.tokenizer.all_special_ids]
 
     def framed(self, tokens: Ids) -> tuple[Ids, Flags]:
-        "Rows of `tokens` between the network's special ones, and which of the result are text."
+        "Return rows of `tokens` between the network's special ones, and which of the result are text."
         before, after = (np.tile(ids, (len(tokens), 1)) for ids in self.backbone.frame)
         ids = np.hstack([before, tokens, after])
-        ids = np.take_along_axis(ids, np.argsort(ids == PAD, axis=1, kind="stable"), 1)
+        padding_last = np.argsort(ids == PAD, axis=1, kind="stable")
+        ids = np.take_along_axis(ids, padding_last, 1)
         return ids, ~np.isin(ids, self._specials)
 
-    def hide(self, ids: Ids, text: Flags, rng: np.random.Generator) -> tuple[Ids, ...]:
-        "`ids` with some of their `text` hidden, the places, and what stood there."
-        choice, rows = rng.random(ids.shape), np.arange(len(ids))[:, None]
+    def _choose(self, ids: Ids, text: Flags, rng: np.random.Generator) -> tuple[Ids, Flags]:
+        "Return a fixed number of places in each row, those with the lowest draws, and which of them to hide."
+        rows = np.arange(len(ids))[:, None]
+        draws = rng.random(ids.shape)
         if self.whole_words:
-            choice = choice[rows, np.maximum((~self._inside_word[ids]).cumsum(1) - 1, 0)]
-        order = np.argsort(choice := np.where(text, choice, 2), 1)
-        counts = (self.share * text.sum(1, keepdims=True) + rng.random((len(ids), 1))).astype(int)
-        places = order[:, : math.ceil(self.share * self.room)]
-        chosen = choice[rows, places] < choice[rows, order[rows, np.minimum(counts, self.length - 1)]]
-        answers, fate, hidden = ids[rows, places], rng.random(places.shape), ids.copy()
+            words = np.maximum((~self._inside_word[ids]).cumsum(1) - 1, 0)
+            draws = draws[rows, words]
+        draws = np.where(text, draws, _NEVER)
+        order = np.argsort(draws, 1)
+        counts = (self.share * text.sum(1, keepdims=True) + rng.random((len(ids), 1))).astype(int)  # rounded at random
+        first_spared = order[rows, np.minimum(counts, self.length - 1)]  # [rows, 1]
+        places = order[:, : math.ceil(self.share * self.room)].copy()
+        return places, draws[rows, places] < draws[rows, first_spared]
+
+    def hide(self, ids: Ids, text: Flags, rng: np.random.Generator) -> tuple[Ids, ...]:
+        "Return `ids` with some of their `text` hidden, the places, and what stood there."
+        rows = np.arange(len(ids))[:, None]
+        places, chosen = self._choose(ids, text, rng)
+        answers = ids[rows, places]
         # Replacements come from the batch itself, so that they are in the working vocabulary.
-        others = rng.choice(np.append(ids[text], separator(self.backbone)), places.shape)
-        shown = np.where(fate < 0.8, self.backbone.tokenizer.mask_token_id, np.where(fate < 0.9, others, answers))
+        replacements = np.append(ids[text], separator(self.backbone))
+        shown = _corrupt(answers, self.backbone.tokenizer.mask_token_id, replacements, rng)
+        hidden = ids.copy()
         hidden[rows, places] = np.where(chosen, shown, answers)
-        return hidden, places.copy(), np.where(chosen, answers, IGNORE)
+        return hidden, places, np.where(chosen, answers, IGNORE)
 
     def arrays(self, starts: Ids, rng: np.random.Generator) -> tuple[Ids, ...]:
-        return self.hide(*self.framed(self.read(starts, 1)), rng)
+        ids, text = self.framed(self.read(starts, 1))
+        return self.hide(ids, text, rng)
 
-# %% ../../nbs/training/blocks.ipynb #fdfec700
+# %% ../../nbs/training/blocks.ipynb #73691093
+_CENTRAL = 0.35  # of a block, on either side of its middle: a cut there leaves both parts something to read
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PairBlocks(MaskedBlocks):
     "Endless masked blocks in two parts. A batch is the ids, the places, the parts, the targets and the swaps."
@@ -176,38 +226,47 @@ class PairBlocks(MaskedBlocks):
 
     @property
     def room(self) -> int:
-        return super().room - 1
+        return super().room - 1  # a separator stands between the parts
 
     @cached_property
     def _ends_sentence(self) -> Flags:
-        ends, pattern = np.zeros(len(self.backbone.tokenizer), bool), regex.compile(rf"{SENTENCE_END}$")
+        pattern = regex.compile(rf"{SENTENCE_END}$")
+        ends = np.zeros(len(self.backbone.tokenizer), bool)
         for i, (text, _) in spellings(self.backbone.tokenizer).items():
             ends[i] = bool(pattern.search(text.decode(errors="ignore")))
         return ends
 
     def _cuts(self, tokens: Ids, rng: np.random.Generator) -> tuple[Ids, Flags]:
-        "Where a sentence starts in each row, away from its ends if possible, and whether there is such a place."
-        ends, places = self._ends_sentence[tokens], np.arange(1, self.room)
-        starts = ends[:, :-1] & ~ends[:, 1:] & (tokens[:, 1:] != separator(self.backbone))
-        central = np.abs(places - self.room / 2) < 0.35 * self.room
-        return (2 * starts + central + rng.random(starts.shape)).argmax(1) + 1, np.asarray(starts.any(1))
+        "Return where a sentence starts in each row, away from its ends if possible, and whether there is such a place."
+        ends = self._ends_sentence[tokens]
+        starts = ends[:, :-1] & ~ends[:, 1:] & (tokens[:, 1:] != separator(self.backbone))  # [rows, room - 1]
+        central = np.abs(np.arange(1, self.room) - self.room / 2) < _CENTRAL * self.room
+        preference = 2 * starts + central + rng.random(starts.shape)  # a start first, then the centre, then chance
+        return preference.argmax(1) + 1, np.asarray(starts.any(1))
 
     def _elsewhere(self, starts: Ids, rng: np.random.Generator) -> tuple[Ids, Flags]:
-        "For each block, the start of a sentence at random in the same source, and whether one was found."
+        "Return for each block the start of a sentence at random in the same source, and whether one was found."
         bounds = self.stream.bounds
         source = np.searchsorted(bounds, starts % len(self.stream), "right") - 1
         others = rng.integers(bounds[source], bounds[source + 1])
         cuts, found = self._cuts(self.read(others), rng)
         return others + cuts, found
 
-    def arrays(self, starts: Ids, rng: np.random.Generator) -> tuple[Ids, ...]:
-        tokens, columns = self.read(starts, 1), np.arange(self.room + 1)
-        (cuts, asked), (others, found) = self._cuts(tokens, rng), self._elsewhere(starts, rng)
-        swapped, cuts = asked & (rng.random(len(starts)) < 0.5), cuts[:, None]
-        second = np.where(swapped[:, None], others[:, None], starts[:, None] + 1 + cuts)
-        places = np.where(columns < cuts, starts[:, None] + 1 + columns, second + columns - cuts - 1)
+    def _join(self, first: Ids, second: Ids, cuts: Ids) -> Ids:
+        "Return rows that are read from `first` up to their `cuts`, and after a separator from `second`."
+        columns = np.arange(self.room + 1)
+        cuts = cuts[:, None]
+        places = np.where(columns < cuts, first[:, None] + columns, second[:, None] + columns - cuts - 1)
         between = separator(self.backbone)
-        ids, text = self.framed(np.where(columns == cuts, between, self.stream.read(places, between)))
+        return np.where(columns == cuts, between, self.stream.read(places, between))
+
+    def arrays(self, starts: Ids, rng: np.random.Generator) -> tuple[Ids, ...]:
+        cuts, has_cut = self._cuts(self.read(starts, 1), rng)
+        others, found = self._elsewhere(starts, rng)
+        swapped = has_cut & (rng.random(len(starts)) < 0.5)
+        first = starts + 1
+        second = np.where(swapped, others, first + cuts)
+        ids, text = self.framed(self._join(first, second, cuts))
         ids, places, targets = self.hide(ids, text, rng)
-        parts = (np.arange(self.length) > cuts + len(self.backbone.frame[0])).astype(np.int64)
-        return ids, places, parts, targets, np.where(asked & found, swapped, IGNORE)
+        parts = np.arange(self.length) > cuts[:, None] + len(self.backbone.frame[0])  # [rows, length]
+        return ids, places, parts.astype(np.int64), targets, np.where(has_cut & found, swapped, IGNORE)
