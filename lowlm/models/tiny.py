@@ -18,39 +18,71 @@ from tokenizers import ByteLevelBPETokenizer
 from .hardware import seeded
 from .hub import quietly
 from ..storage.folders import PathLike, shipped
+from ..vocab.ids import special_ids
 
-# %% ../../nbs/models/tiny.ipynb #fa9cca41
+# %% ../../nbs/models/tiny.ipynb #a5c818d9
 Family = Literal["bert", "distilbert", "roberta", "xlm-roberta", "gpt2"]
+_BERT_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _ROBERTA_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+_LETTERS = ascii_letters + digits + punctuation + "éèê"
+_COMMON_WORDS = 400
+_PIECE_SCORE = -5.0  # the same for all, so that the cut into fewest pieces wins
+
+
+def _common_words(text: str) -> list[str]:
+    return [word for word, _ in Counter(text.split()).most_common(_COMMON_WORDS) if word.isalpha() and len(word) > 1]
+
+
+def _wordpiece(text: str) -> Any:
+    tokens = [*_BERT_SPECIALS, *_LETTERS, *(f"##{letter}" for letter in _LETTERS), *_common_words(text)]
+    return transformers.BertTokenizer(vocab={token: i for i, token in enumerate(tokens)}, do_lower_case=False)
+
+
+def _unigram(text: str) -> Any:
+    pieces = [*_ROBERTA_SPECIALS, "▁", *_LETTERS, *(f"▁{word}" for word in _common_words(text))]
+    return transformers.XLMRobertaTokenizer(vocab=[(piece, _PIECE_SCORE) for piece in pieces])
+
+# %% ../../nbs/models/tiny.ipynb #8a5de09e
+_BPE_SIZE = 700  # the 256 bytes, and about as many merges as the others have words
+
+
+def _byte_pairs(text: str, tokenizer_class: Any, specials: list[str]) -> Any:
+    learner = ByteLevelBPETokenizer()
+    learner.train_from_iterator([text], _BPE_SIZE, show_progress=False, special_tokens=list(specials))
+    merges = [tuple(merge) for merge in json.loads(learner.to_str())["model"]["merges"]]
+    return tokenizer_class(vocab=learner.get_vocab(), merges=merges)
 
 
 def _tokenizer(family: Family) -> Any:
-    text = shipped("data/raw.txt").read_text(encoding="utf-8") + shipped("data/reviews.csv").read_text(encoding="utf-8")
-    letters = list(ascii_letters + digits + punctuation + "éèê")
-    words = [word for word, _ in Counter(text.split()).most_common(400) if word.isalpha() and len(word) > 1]
+    "Return a tokenizer of `family` for the built-in sample."
+    text = "".join(shipped(name).read_text(encoding="utf-8") for name in ("data/raw.txt", "data/reviews.csv"))
     if family in ("bert", "distilbert"):
-        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters), *words]
-        return transformers.BertTokenizer(vocab={token: i for i, token in enumerate(tokens)}, do_lower_case=False)
+        return _wordpiece(text)
     if family == "xlm-roberta":
-        pieces = [*_ROBERTA_SPECIALS, "▁", *letters, *(f"▁{word}" for word in words)]
-        return transformers.XLMRobertaTokenizer(vocab=[(piece, -5.0) for piece in pieces])
-    pairs = ByteLevelBPETokenizer()
-    specials = _ROBERTA_SPECIALS if family == "roberta" else ["<|endoftext|>"]
-    pairs.train_from_iterator([text], 700, show_progress=False, special_tokens=list(specials))
-    kind: Any = transformers.RobertaTokenizer if family == "roberta" else transformers.GPT2Tokenizer
-    merges = [tuple(merge) for merge in json.loads(pairs.to_str())["model"]["merges"]]
-    return kind(vocab=pairs.get_vocab(), merges=merges)
+        return _unigram(text)
+    if family == "roberta":
+        return _byte_pairs(text, transformers.RobertaTokenizer, _ROBERTA_SPECIALS)
+    return _byte_pairs(text, transformers.GPT2Tokenizer, ["<|endoftext|>"])
+
+# %% ../../nbs/models/tiny.ipynb #f1ab7ea6
+_SIZES = {
+    "hidden_size": 32,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 2,
+    "max_position_embeddings": 66,  # 64, and the two that RoBERTa skips
+}
+_INNER_WIDTH = 64
+_INNER_WIDTH_NAMES = {"gpt2": "n_inner", "distilbert": "hidden_dim"}
 
 
 def tiny_base(folder: PathLike, family: Family = "bert", *, seed: int = 0, **config: Any) -> Path:
     "Write a tiny untrained language model of `family` into `folder`. `config` overrides its configuration."
     tokenizer = _tokenizer(family)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "max_position_embeddings": 66}
-    sizes[{"gpt2": "n_inner", "distilbert": "hidden_dim"}.get(family, "intermediate_size")] = 64
-    ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+    inner = {_INNER_WIDTH_NAMES.get(family, "intermediate_size"): _INNER_WIDTH}
+    options = _SIZES | inner | special_ids(tokenizer) | config
     head: Any = transformers.AutoModelForCausalLM if family == "gpt2" else transformers.AutoModelForMaskedLM
     with quietly(), seeded(seed):
-        settings = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **(sizes | ids | config))
+        settings = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **options)
         head.from_config(settings).save_pretrained(folder)
         tokenizer.save_pretrained(folder)
     return Path(folder)

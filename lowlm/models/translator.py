@@ -7,7 +7,7 @@ __all__ = ['Direction', 'find_direction', 'Translator']
 
 # %% ../../nbs/models/translator.ipynb #a33c3055
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -21,19 +21,20 @@ from ..storage.folders import PathLike
 from ..storage.messages import UserError, quoted, unknown
 from ..vocab.ids import Ids
 
-# %% ../../nbs/models/translator.ipynb #e8e31ad4
+# %% ../../nbs/models/translator.ipynb #860bc73b
 def _language(wanted: str | None, known: Collection[str], option: str) -> str:
-    "The one of `known` that the user means. `jav` is enough for `jav_Latn`."
+    "Return the one of `known` that the user means. `jav` is enough for `jav_Latn`."
     if wanted is None and len(known) > 1:
         raise UserError(f"The model knows several languages. Choose with {option}, from {quoted(known, 40)}.")
     key = (wanted or "").strip("<> ").casefold().replace("-", "_")
     found = [code for code in known if code.casefold() == key]
-    found = found or [code for code in known if not key or code.casefold().startswith(f"{key}_")]
+    if not found:
+        found = [code for code in known if not key or code.casefold().startswith(f"{key}_")]
     if len(found) != 1:
         raise unknown("language", str(wanted), found or known, option)
     return found[0]
 
-# %% ../../nbs/models/translator.ipynb #02f7077e
+# %% ../../nbs/models/translator.ipynb #58e0747a
 @dataclass(frozen=True)
 class Direction:
     "How a model is asked for the language `target`."
@@ -43,46 +44,74 @@ class Direction:
     options: dict[str, int] = field(default_factory=dict)  # for `generate`
 
 
-def _marian(config: Any, tokenizer: Any, source: str | None, to: str | None) -> Direction:
-    if codes := [token[2:-2] for token in tokenizer.get_vocab() if re.fullmatch(r">>\w+<<", token)]:
-        return Direction(target := _language(to, codes, "--to"), f">>{target}<< ")
+def _codes(tokens: Iterable[str], pattern: str) -> list[str]:
+    "Return the language code, the group in `pattern`, of each of `tokens` that matches it."
+    return [match[1] for token in tokens if (match := re.fullmatch(pattern, token))]
+
+# %% ../../nbs/models/translator.ipynb #8a772f7f
+def _marian(tokenizer: Any, to: str | None) -> Direction:
+    if codes := _codes(tokenizer.get_vocab(), r">>(\w+)<<"):
+        target = _language(to, codes, "--to")
+        return Direction(target, f">>{target}<< ")
     if tokenizer.target_lang and to not in (None, tokenizer.target_lang):
         raise UserError(f"The model translates only into {tokenizer.target_lang!r}. Leave out --to, or choose another.")
     return Direction(tokenizer.target_lang or to or "unknown")
 
 
-def _nllb(config: Any, tokenizer: Any, source: str | None, to: str | None) -> Direction:
-    codes = sorted(token for token in tokenizer.get_added_vocab() if re.fullmatch(r"[a-z]{3}_[A-Z][a-z]{3}", token))
-    tokenizer.src_lang, target = _language(source or "eng_Latn", codes, "--from"), _language(to, codes, "--to")
+def _nllb(tokenizer: Any, source: str | None, to: str | None) -> Direction:
+    codes = sorted(_codes(tokenizer.get_added_vocab(), r"([a-z]{3}_[A-Z][a-z]{3})"))
+    source = _language(source or "eng_Latn", codes, "--from")
+    target = _language(to, codes, "--to")
+    tokenizer.src_lang = source
     return Direction(target, options={"forced_bos_token_id": tokenizer.convert_tokens_to_ids(target)})
+
+# %% ../../nbs/models/translator.ipynb #7b6faf01
+def _t5_tasks(config: Any) -> tuple[list[tuple[str, str]], dict[str, str]]:
+    "Return the pairs of languages that `config` lists, by name, and the name for each code."
+    pairs = []
+    names = {}
+    for task, options in (getattr(config, "task_specific_params", None) or {}).items():
+        codes = re.fullmatch(r"translation_(\w+)_to_(\w+)", task)
+        instruction = re.fullmatch(r"translate (.+) to (.+): ", str(options.get("prefix")))
+        if codes and instruction:
+            pairs.append((instruction[1], instruction[2]))
+            names[codes[1]] = instruction[1]
+            names[codes[2]] = instruction[2]
+    return pairs, names
 
 
 def _t5(config: Any, tokenizer: Any, source: str | None, to: str | None) -> Direction:
-    if codes := [token[2:-1] for token in tokenizer.get_vocab() if re.fullmatch(r"<2\w+>", token)]:
-        return Direction(target := _language(to, codes, "--to"), f"<2{target}> ")
-    tasks = getattr(config, "task_specific_params", None) or {}
-    found = (
-        re.fullmatch(r"translation_(\w+)_to_(\w+) translate (.+) to (.+): ", f"{k} {v.get('prefix')}")
-        for k, v in tasks.items()
-    )
-    if pairs := [pair.groups() for pair in found if pair]:  # two codes and two names
-        names = {pair[i]: pair[i + 2] for pair in pairs for i in (0, 1)}
-        source = _language(names.get(source or "", source), sorted({pair[2] for pair in pairs}), "--from")
-        to = _language(names.get(to or "", to), [pair[3] for pair in pairs if pair[2] == source], "--to")
+    if codes := _codes(tokenizer.get_vocab(), r"<2(\w+)>"):
+        target = _language(to, codes, "--to")
+        return Direction(target, f"<2{target}> ")
+    pairs, names = _t5_tasks(config)
+    if pairs:
+        sources = sorted({first for first, _ in pairs})
+        source = _language(names.get(source or "", source), sources, "--from")
+        targets = [second for first, second in pairs if first == source]
+        to = _language(names.get(to or "", to), targets, "--to")
     if to is None:
         raise UserError("A T5 model is told the language by name. Give one, as in --to German.")
     return Direction(to, f"translate {source or 'English'} to {to}: ")
 
-
+# %% ../../nbs/models/translator.ipynb #b110d1fe
 def find_direction(config: Any, tokenizer: Any, source: str | None, to: str | None) -> Direction:
-    "How to ask a model to translate from `source`, by default English, `to` another."
-    family = "nllb" if "Nllb" in type(tokenizer).__name__ else config.model_type
-    families = {"marian": _marian, "nllb": _nllb, "t5": _t5, "mt5": _t5, "umt5": _t5}
-    if family not in families:
-        raise UserError(f"lowlm cannot translate with a {family} model. Give --model a Marian, NLLB or T5 one.")
-    return families[family](config, tokenizer, source, to)
+    "Return how to ask a model to translate from `source`, by default English, `to` another language."
+    family = config.model_type
+    if "Nllb" in type(tokenizer).__name__ or family == "nllb":
+        return _nllb(tokenizer, source, to)
+    if family == "marian":
+        return _marian(tokenizer, to)
+    if family in ("t5", "mt5", "umt5"):
+        return _t5(config, tokenizer, source, to)
+    raise UserError(f"lowlm cannot translate with a {family} model. Give --model a Marian, NLLB or T5 one.")
 
-# %% ../../nbs/models/translator.ipynb #5c393759
+# %% ../../nbs/models/translator.ipynb #3b733a92
+_MOST_TOKENS = 512  # all three families were trained on no more
+_MOST_GROWTH = 3  # a language that the tokenizer hardly knows takes many more tokens
+_SPARE_TOKENS = 20  # so that a very short sentence has room too
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Translator:
     "A sequence-to-sequence `network`, set to one `direction`."
@@ -94,7 +123,8 @@ class Translator:
     @classmethod
     def load(cls, model: PathLike, *, source: str | None = None, to: str | None = None, device: str = "auto") -> Self:
         "Load a Hub name or a folder. It runs in full precision, since T5 overflows in fp16."
-        folder, hardware = fetch_base(model, "--model"), Hardware.find(device)
+        folder = fetch_base(model, "--model")
+        hardware = Hardware.find(device)
         try:
             with quietly():
                 tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -107,20 +137,22 @@ class Translator:
 
     @property
     def max_length(self) -> int:
-        return int(min(getattr(self.network.config, "max_position_embeddings", 512), 512))
+        "The most tokens that the network reads or writes."
+        return int(min(getattr(self.network.config, "max_position_embeddings", _MOST_TOKENS), _MOST_TOKENS))
 
     def tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
-        "The ids that the network reads for each of `sentences`."
+        "Return the ids that the network reads for each of `sentences`."
         return list(self.tokenizer([self.direction.prefix + text for text in sentences], verbose=False)["input_ids"])
 
     @torch.no_grad()
     def generate(self, batch: Sequence[list[int]], beams: int) -> Ids:
-        "The ids of a translation for each row of `batch`. The limit on their length stops a model that loops."
+        "Return the ids of a translation for each row of `batch`. The limit on their length stops a model that loops."
         with quietly():
             inputs = self.tokenizer.pad({"input_ids": list(batch)}, return_tensors="pt").to(self.network.device)
-            longest = min(3 * max(map(len, batch)) + 20, self.max_length)
+            longest = min(_MOST_GROWTH * max(map(len, batch)) + _SPARE_TOKENS, self.max_length)
             options = {"num_beams": beams, "do_sample": False, "max_length": longest, "num_return_sequences": 1}
             return np.asarray(self.network.generate(**inputs, **options, **self.direction.options).cpu())
 
     def decode(self, ids: Ids) -> list[str]:
+        "Return the text of each row of `ids`."
         return list(self.tokenizer.batch_decode(ids, skip_special_tokens=True))

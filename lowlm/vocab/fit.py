@@ -18,41 +18,52 @@ from ..storage.messages import UserError
 from .ids import plain_encoder
 from .tokenizers import spellings
 
-# %% ../../nbs/vocab/fit.ipynb #7ea66ae6
+# %% ../../nbs/vocab/fit.ipynb #6657722e
+def _shared_with_first(tokenizers: Iterable[Any]) -> list[float]:
+    "Return the share of each tokenizer's tokens that the first one spells too."
+    vocabularies = [set(spellings(tokenizer).values()) for tokenizer in tokenizers]
+    return [len(vocabulary & vocabularies[0]) / len(vocabulary) for vocabulary in vocabularies]
+
+# %% ../../nbs/vocab/fit.ipynb #8cc69145
 def tokenizer_fit(tokenizers: Mapping[str, Any], texts: Iterable[str]) -> pd.DataFrame:
-    """A row for each of the named `tokenizers`, measured on `texts`, which they should not have been trained on.
+    """Return a row for each of the named `tokenizers`, measured on `texts`, which they should not have been trained on.
 
     `shared vocabulary` is the share of its tokens that the first one has too. In a script without spaces, go by
     `characters per token`.
     """
     encoders = [plain_encoder(tokenizer) for tokenizer in tokenizers.values()]
-    (tokens, unknown), words, characters = np.zeros((2, len(encoders))), 0, 0
+    tokens = np.zeros(len(encoders))
+    unknown = np.zeros(len(encoders))
+    words = 0
+    characters = 0
     for batch in batches(map(tidy, texts), len):
-        words, characters = words + sum(len(text.split()) for text in batch), characters + sum(map(len, batch))
+        words += sum(len(text.split()) for text in batch)
+        characters += sum(map(len, batch))
         for i, (encoder, tokenizer) in enumerate(zip(encoders, tokenizers.values())):
             ids = [token for text in encoder.encode_batch_fast(batch, add_special_tokens=False) for token in text.ids]
             tokens[i] += len(ids)
             unknown[i] += ids.count(tokenizer.unk_token_id)
     if not words:
         raise UserError("There is no text to measure the tokenizers on. Give some held-out texts.")
-    vocabularies = [set(spellings(tokenizer).values()) for tokenizer in tokenizers.values()]
     columns = {
         "size": [len(tokenizer) for tokenizer in tokenizers.values()],
         "tokens per word": tokens / words,
         "characters per token": characters / tokens,
         "unknown rate": unknown / tokens,
-        "shared vocabulary": [len(vocabulary & vocabularies[0]) / len(vocabulary) for vocabulary in vocabularies],
+        "shared vocabulary": _shared_with_first(tokenizers.values()),
     }
     return pd.DataFrame(columns, index=list(tokenizers))
 
-# %% ../../nbs/vocab/fit.ipynb #efdc2b98
+# %% ../../nbs/vocab/fit.ipynb #8842725d
 def plot_fit(fit: pd.DataFrame) -> Figure:
-    "The table of `tokenizer_fit` as bars."
+    "Return the table of `tokenizer_fit` as bars."
     figure = Figure(figsize=(10, 1.1 + 0.4 * len(fit)), layout="constrained")
     formats = {"tokens per word": "{:.2f}", "unknown rate": "{:.1%}", "shared vocabulary": "{:.0%}"}
     for axes, (column, label) in zip(figure.subplots(1, 3, sharey=True), formats.items()):
-        axes.bar_label(axes.barh(range(len(fit)), fit[column]), fmt=label, padding=3)
-        axes.set(title=column.capitalize(), xticks=[], xlim=(0, 1.25 * max(fit[column].max(), 0.01)))
+        bars = axes.barh(range(len(fit)), fit[column])
+        axes.bar_label(bars, fmt=label, padding=3)
+        longest = max(fit[column].max(), 0.01)  # a column of zeros still needs an axis
+        axes.set(title=column.capitalize(), xticks=[], xlim=(0, 1.25 * longest))  # with room for the labels
         axes.set_yticks(range(len(fit)), list(map(str, fit.index)), parse_math=False)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.axes[0].invert_yaxis()
