@@ -97,15 +97,15 @@ def test_an_ensemble_reloads_as_the_mean_and_stores_a_table_once(bases, tmp_path
 
 
 def test_an_interrupted_comparison_goes_on(tmp_path, monkeypatch):
-    fits, real = [], cells.fit_rows
+    fits, real = [], cells.train_classifier
 
-    def counted(run, *others):
-        fits.append((run.settings.preset, run.settings.seed))
+    def counted(context, rows, **options):
+        fits.append((context.settings.preset, context.settings.seed))
         if len(fits) == 4:
             raise KeyboardInterrupt
-        return real(run, *others)
+        return real(context, rows, **options)
 
-    monkeypatch.setattr(cells, "fit_rows", counted)
+    monkeypatch.setattr(cells, "train_classifier", counted)
     options = {"models": ["ngrams", "bayes-counts"], "seeds": [0, 1], "baselines": False}
     with pytest.raises(KeyboardInterrupt):
         lowlm.compare(SAMPLE, out=tmp_path / "c", **options)

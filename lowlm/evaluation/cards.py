@@ -24,39 +24,51 @@ from lowlm.evaluation.lineage import (
 from .summary import score_rows, verdict
 from ..predictors.model import Model
 
-# %% ../../nbs/evaluation/cards.ipynb #6081abd7
+# %% ../../nbs/evaluation/cards.ipynb #83d19dce
+def _page(blocks: Iterable[str]) -> str:
+    return "\n\n".join(blocks) + "\n"
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+# %% ../../nbs/evaluation/cards.ipynb #a3efbfe1
 def _files(splits: list[str]) -> list[dict[str, Any]]:
-    "Tells the datasets library which files are the data."
+    "Return the metadata that tells the datasets library which files are the data."
     files = [{"split": {"valid": "validation"}.get(split, split), "path": f"{split}.jsonl"} for split in splits]
     return [{"config_name": "default", "data_files": files}]
 
 
+def _shared_licence(sources: list[Ingredient]) -> str:
+    "Return the Hub's identifier for the licence that all `sources` have, or else `unknown` or `other`."
+    licences = {hub_licence(source["licence"]) for source in sources}
+    if "unknown" in licences:
+        return "unknown"
+    return licences.pop() if len(licences) == 1 else "other"
+
+
 def corpus_card(ledger: Ledger) -> str:
-    "The card of a corpus. It has a licence of its own only if all its sources share one."
-    ingredients = corpus_ingredients(ledger)
-    licences = {hub_licence(source["licence"]) for source in ingredients}
+    "Return the card of a corpus. It has a licence of its own only if all its sources share one."
+    sources = corpus_ingredients(ledger)
     metadata = {
-        "license": "unknown" if "unknown" in licences else licences.pop() if len(licences) == 1 else "other",
+        "license": _shared_licence(sources),
         "task_categories": ["text-generation", "fill-mask"],
         "tags": ["lowlm"],
         "configs": _files([split for split, size in ledger["splits"].items() if size["documents"]]),
         "dataset_info": {"features": [{"name": name, "dtype": "string"} for name in ("text", "source", "title")]},
     }
     limits = "## Limits\n\nThe filters remove noise and repeats. They do not look for personal details or for abuse."
-    return (
-        "\n\n".join([front_matter(metadata), data_card(ledger, None).strip(), licence_section(ingredients), limits])
-        + "\n"
-    )
+    return _page([front_matter(metadata), data_card(ledger, None).strip(), licence_section(sources), limits])
 
-# %% ../../nbs/evaluation/cards.ipynb #2ef9a175
+# %% ../../nbs/evaluation/cards.ipynb #c1b7b1d1
 def translators(summary: dict[str, Any]) -> list[Ingredient]:
-    "The models that translated the rows in a labelled file's `summary`."
+    "Return the models that translated the rows in a labelled file's `summary`."
     marks = summary.get("machine_translated", [])
     return [{"role": "Translator", "name": mark["by"], "licence": mark["licence"] or "unknown"} for mark in marks]
 
 
 def translated_card(data: LabelledTexts, licence: str = "unknown") -> str:
-    "The card of a machine-translated set, whose original has `licence`."
+    "Return the card of a machine-translated set, whose original has `licence`."
     summary = data.summary()
     metadata = {
         "license": hub_licence(licence),
@@ -79,67 +91,54 @@ def translated_card(data: LabelledTexts, licence: str = "unknown") -> str:
         "Translation can change a text's meaning, and with it the right label. Translated text is also unlike what "
         "speakers write. Score a model on texts that were written in the language.",
     ]
-    return "\n\n".join(parts) + "\n"
+    return _page(parts)
 
-# %% ../../nbs/evaluation/cards.ipynb #eb2f238a
-def _bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines)
+# %% ../../nbs/evaluation/cards.ipynb #4885a4d1
+def has_base(model: Model) -> bool:
+    "Return whether any part of `model` runs a network."
+    return any(getattr(part.predictor, name, None) for part in model.parts for name in ("backbone", "encoder", "graph"))
 
 
 def _hub_base(links: list[Ingredient]) -> str | None:
-    "The nearest base that is on the Hub. A folder is recorded without a slash."
+    "Return the nearest base that is on the Hub. A folder is recorded without a slash."
     names = (link["name"] for link in links if link["role"] == "Base model")
     return next((name for name in names if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)), None)
 
-
-def _raw_text(ledger: dict[str, Any]) -> str:
-    about = ("name", "domain", "origin")
-    rows = ([*(s[key] for key in about), s["kept"]["documents"], s["kept"]["characters"]] for s in ledger["sources"])
-    return markdown_table(["Source", "Domain", "Origin", "Documents", "Characters"], rows)
-
-# %% ../../nbs/evaluation/cards.ipynb #3226a967
-_ROLES = {"train": "Training", "valid": "Choosing", "test": "Scoring"}
-_FORMS = {
-    "onnx": "An export to ONNX, with int8 weights and a vocabulary cut to the language. It runs without torch.",
-    "student": "A small student, distilled from a larger model's predictions on raw text. It runs without torch.",
-}
-_PRIVACY = (
-    "The weights quote no text, but they can confirm a guess that a word was in the training rows. `report.html` does "
-    "quote texts, and `seen.safetensors` holds their fingerprints: `lowlm push` and `lowlm export` leave both behind."
-)
-
-
-def _results(metrics: dict[str, Any]) -> list[dict[str, Any]]:
-    "The scores, as the Hub's `model-index`."
-    kinds = {"macro_f1": ("f1", "Macro-F1"), "accuracy": ("accuracy", "Accuracy")}
+# %% ../../nbs/evaluation/cards.ipynb #f565e421
+def _model_index(metrics: dict[str, Any]) -> list[dict[str, Any]]:
+    "Return the scores as the Hub's `model-index`."
     scores = metrics["scores"]["model"]
     values = [
-        {"type": kind, "name": name, "value": round(scores[key]["value"], 4)} for key, (kind, name) in kinds.items()
+        {"type": "f1", "name": "Macro-F1", "value": round(scores["macro_f1"]["value"], 4)},
+        {"type": "accuracy", "name": "Accuracy", "value": round(scores["accuracy"]["value"], 4)},
     ]
     kind = "held-out" if metrics.get("unseen", True) else "labelled"
-    rows = {"type": kind, "name": f"{metrics['rows']:,} {kind} rows"}
-    return [
-        {
-            "name": "classifier",
-            "results": [{"task": {"type": "text-classification"}, "dataset": rows, "metrics": values}],
-        }
-    ]
+    dataset = {"type": kind, "name": f"{metrics['rows']:,} {kind} rows"}
+    result = {"task": {"type": "text-classification"}, "dataset": dataset, "metrics": values}
+    return [{"name": "classifier", "results": [result]}]
 
 
-def _data(record: dict[str, Any]) -> list[str]:
-    rows = (
-        [_ROLES.get(role, role), file["name"], file["rows"], sum(m["rows"] for m in file.get("machine_translated", []))]
-        for role, file in record["data"].items()
-    )
-    parts = ["## Data", markdown_table(["Used for", "File", "Rows", "Machine-translated"], rows)]
-    if "corpus" in record:
-        parts += ["The base first learned from this raw text:", _raw_text(record["corpus"])]
-    if "export" in record:
-        parts += ["The export used this raw text:", _raw_text(record["export"]["corpus"])]
-    return parts
+def _metadata(record: dict[str, Any], metrics: dict[str, Any], links: list[Ingredient]) -> dict[str, Any]:
+    "Return what the Hub reads about a classifier that was made from `links`."
+    tags = ["lowlm"]
+    if translators(record["data"]["train"]):
+        tags.append("machine-translated")
+    if form := record.get("export", {}).get("form"):
+        tags.append(form)
+    return {
+        "library_name": "lowlm",
+        "pipeline_tag": "text-classification",
+        "base_model": _hub_base(links),
+        "tags": tags,
+        "model-index": _model_index(metrics) if "scores" in metrics else None,
+    }
+
+# %% ../../nbs/evaluation/cards.ipynb #8f271d88
+_ROLES = {"train": "Training", "valid": "Choosing", "test": "Scoring"}
 
 
 def _scores(metrics: dict[str, Any]) -> list[str]:
+    "Return the section with the verdict and the table of scores."
     if "scores" not in metrics:
         return ["## Scores", *verdict(metrics)]
     words = escape_markdown(" ".join([*verdict(metrics), metrics.get("method", "")]))  # the verdict may name labels
@@ -147,69 +146,100 @@ def _scores(metrics: dict[str, Any]) -> list[str]:
     return ["## Scores", words, markdown_table(["", "Macro-F1 (95% interval)", "Accuracy"], rows)]
 
 
+def _raw_text(ledger: dict[str, Any]) -> str:
+    "Return a table of the sources of a corpus."
+    rows = []
+    for source in ledger["sources"]:
+        kept = source["kept"]
+        rows.append([source["name"], source["domain"], source["origin"], kept["documents"], kept["characters"]])
+    return markdown_table(["Source", "Domain", "Origin", "Documents", "Characters"], rows)
+
+
+def _data(record: dict[str, Any]) -> list[str]:
+    "Return the section on the labelled files and the raw text."
+    rows = []
+    for role, file in record["data"].items():
+        translated = sum(mark["rows"] for mark in file.get("machine_translated", []))
+        rows.append([_ROLES.get(role, role), file["name"], file["rows"], translated])
+    parts = ["## Data", markdown_table(["Used for", "File", "Rows", "Machine-translated"], rows)]
+    if "corpus" in record:
+        parts += ["The base first learned from this raw text:", _raw_text(record["corpus"])]
+    if "export" in record:
+        parts += ["The export used this raw text:", _raw_text(record["export"]["corpus"])]
+    return parts
+
+# %% ../../nbs/evaluation/cards.ipynb #12faf7cb
+_PRIVACY = (
+    "The weights quote no text, but they can confirm a guess that a word was in the training rows. `report.html` does "
+    "quote texts, and `seen.safetensors` holds their fingerprints: `lowlm push` and `lowlm export` leave both behind."
+)
+
+
 def _limits(data: dict[str, Any], metrics: dict[str, Any]) -> list[str]:
+    "Return the section on what the scores do not promise, with the notes on the data."
     lines = ["Scores hold for texts like those that were scored, not for other topics or dialects."]
     if "scores" in metrics and data.get("test", data["train"]).get("machine_translated"):
         lines.append("The scored rows include machine translations. Expect less on what speakers write.")
     return ["## Limits", _bullets([*lines, _PRIVACY, *map(escape_markdown, metrics["notes"])])]
 
-# %% ../../nbs/evaluation/cards.ipynb #8f271d88
-def has_base(model: Model) -> bool:
-    "Whether any part of `model` runs a network."
-    return any(getattr(part.predictor, name, None) for part in model.parts for name in ("backbone", "encoder", "graph"))
+# %% ../../nbs/evaluation/cards.ipynb #531fd169
+_FORMS = {
+    "onnx": "An export to ONNX, with int8 weights and a vocabulary cut to the language. It runs without torch.",
+    "student": "A small student, distilled from a larger model's predictions on raw text. It runs without torch.",
+}
+_USAGE = '```python\nimport lowlm\n\nlowlm.load("FOLDER_OR_HUB_NAME").predict(["a text"])\n```'
 
 
 def model_card(model: Model, metrics: dict[str, Any]) -> str:
-    "What the classifier is, how to use it, what it learned from, and how good it is."
-    record, train, export = model.record, model.record["data"]["train"], model.record.get("export", {})
+    "Return the card that says what the classifier is, how to use it, what it learned from, and how good it is."
+    record = model.record
+    train = record["data"]["train"]
+    export = record.get("export", {})
     links = ingredients(record) if export.get("had_base") or has_base(model) else []
     links += [{"role": "Labelled rows", "name": train["name"], "licence": "unknown"}, *translators(train)]
-    metadata = {
-        "library_name": "lowlm",
-        "pipeline_tag": "text-classification",
-        "base_model": _hub_base(links),
-        "tags": ["lowlm", *["machine-translated"] * bool(translators(train)), *filter(None, [export.get("form")])],
-        "model-index": _results(metrics) if "scores" in metrics else None,
-    }
     blend = " + ".join(f"{part.weight:g} × {escape_markdown(part.name)}" for part in model.parts if part.weight)
-    parts = [
-        front_matter(metadata),
-        f"# A {train['task']} text classifier",
-        *filter(None, [_FORMS.get(export.get("form", ""))]),
+    parts = [front_matter(_metadata(record, metrics, links)), f"# A {train['task']} text classifier"]
+    if export.get("form") in _FORMS:
+        parts.append(_FORMS[export["form"]])
+    parts += [
         _bullets([f"Labels: {', '.join(map(escape_markdown, model.labels))}", f"Predictors: {blend}"]),
-        '```python\nimport lowlm\n\nlowlm.load("FOLDER_OR_HUB_NAME").predict(["a text"])\n```',
+        _USAGE,
         *_scores(metrics),
         *_data(record),
         licence_section(links + corpus_ingredients(export.get("corpus", {}))),
         *_limits(record["data"], metrics),
     ]
-    return "\n\n".join(parts) + "\n"
+    return _page(parts)
 
-# %% ../../nbs/evaluation/cards.ipynb #11af467c
+# %% ../../nbs/evaluation/cards.ipynb #f46cbcfc
+_OWN_ARCHITECTURES = ("new:awd-lstm", "new:fnet-hybrid")
+_LM_LIMITS = (
+    "A language model can repeat its training text, and a vocabulary trained on that text holds its words.",
+    "`seen.safetensors` holds fingerprints of that text. `lowlm push` leaves it behind.",
+    "It takes on the topics, the mistakes and the prejudices of its corpus.",
+)
+
+
 def lm_card(metrics: dict[str, Any], record: dict[str, Any], sentences: Iterable[str]) -> str:
-    "The card of a language model, whose scores are told in `sentences`."
-    links, own = ingredients(record), record["settings"]["base"] in ("new:awd-lstm", "new:fnet-hybrid")
+    "Return the card of a language model, whose scores are told in `sentences`."
+    links = ingredients(record)
+    base = record["settings"]["base"]
     metadata = {
-        "library_name": "lowlm" if own else "transformers",
+        "library_name": "lowlm" if base in _OWN_ARCHITECTURES else "transformers",
         "pipeline_tag": "text-generation" if metrics["objective"] == "causal" else "fill-mask",
         "base_model": _hub_base(links) if record["settings"].get("pretrained", True) else None,
         "tags": ["lowlm"],
     }
-    limits = [
-        "A language model can repeat its training text, and a vocabulary trained on that text holds its words.",
-        "`seen.safetensors` holds fingerprints of that text. `lowlm push` leaves it behind.",
-        "It takes on the topics, the mistakes and the prejudices of its corpus.",
-    ]
     parts = [
         front_matter(metadata),
         f"# A {metrics['objective']} language model",
-        f"Trained with lowlm from {escape_markdown(record['settings']['base'])}. Use it as the `--base` of a classifier.",
+        f"Trained with lowlm from {escape_markdown(base)}. Use it as the `--base` of a classifier.",
         "## Scores",
         _bullets(map(escape_markdown, sentences)),
         "## Data",
         _raw_text(record["corpus"]),
         licence_section(links),
         "## Limits",
-        _bullets([*limits, *map(escape_markdown, metrics["notes"])]),
+        _bullets([*_LM_LIMITS, *map(escape_markdown, metrics["notes"])]),
     ]
-    return "\n\n".join(parts) + "\n"
+    return _page(parts)

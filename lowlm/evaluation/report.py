@@ -24,7 +24,7 @@ from ..predictors.model import Model
 if TYPE_CHECKING:
     from lowlm.display import Figure
 
-# %% ../../nbs/evaluation/report.ipynb #10b63c37
+# %% ../../nbs/evaluation/report.ipynb #a4318abe
 @dataclass(frozen=True)
 class Curve:
     "The losses of one fit."
@@ -34,6 +34,7 @@ class Curve:
     valid: list[tuple[int, float]]  # the step and the loss, after each epoch
 
     def plot(self) -> "Figure":
+        "Return a figure of the losses against the step."
         from lowlm.display import Figure
 
         figure = Figure(figsize=(6, 2.8), layout="constrained")
@@ -47,6 +48,7 @@ class Curve:
         return figure
 
     def svg(self) -> bytes:
+        "Return the figure as SVG, with no date in it."
         buffer = io.BytesIO()
         self.plot().savefig(buffer, format="svg", metadata={"Date": None})
         return buffer.getvalue()
@@ -71,7 +73,7 @@ background: linear-gradient(#cfd5dd 0 0) 0 50% / 100% 1px no-repeat }
 img { max-width: 100% } pre { white-space: pre-wrap } details { margin-top: 2rem }
 """
 
-# %% ../../nbs/evaluation/report.ipynb #34d01cbf
+# %% ../../nbs/evaluation/report.ipynb #efef570d
 _FRAME = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
@@ -90,7 +92,7 @@ has begun to learn its texts by heart.</p>
 
 
 def render(body: str, title: str, curves: Sequence[Curve], settings: dict[str, Any], **values: Any) -> str:
-    "A whole page around the template `body`, which is given `values`."
+    "Return a whole page around the template `body`, which is given `values`."
     environment = Environment(loader=DictLoader({"body": body}), autoescape=True, undefined=StrictUndefined)
     pictures = [(curve.title, b64encode(curve.svg()).decode()) for curve in curves if curve.train]
     return environment.from_string(_FRAME).render(
@@ -168,7 +170,27 @@ They quote your texts, so share this page with care.</p>
 {% else %}<p>There were no repeats, empty rows or rare labels.</p>{% endif %}
 """
 
-# %% ../../nbs/evaluation/report.ipynb #65a3e7e0
+# %% ../../nbs/evaluation/report.ipynb #2050c363
+def _classifier_page(
+    model: Model, assessment: Assessment | None, metrics: dict[str, Any], curves: Sequence[Curve]
+) -> str:
+    "Return the HTML of the report on `model`."
+    train = model.record["data"]["train"]
+    return render(
+        _BODY,
+        f"Classifier report: {train['name']}",
+        curves,
+        {"blend": metrics["weights"]} | model.record["settings"],
+        model=model,
+        metrics=metrics,
+        train=train,
+        text_columns=as_names(train["text_column"]),
+        verdict=verdict(metrics),
+        rows=score_rows(metrics) if assessment else [],
+        mistakes=assessment.mistakes() if assessment else [],
+    )
+
+# %% ../../nbs/evaluation/report.ipynb #d1d51aed
 def with_report(
     model: Model,
     assessment: Assessment | None,
@@ -177,39 +199,47 @@ def with_report(
     curves: Sequence[Curve] = (),
     titles: dict[str, str] | None = None,
 ) -> Model:
-    "`model` with its scores, report and card. `method` tells the reader where the scored rows came from."
-    metrics: dict[str, Any] = assessment.metrics() | {"method": method} if assessment else {}
-    metrics |= {"weights": {part.name: part.weight for part in model.parts}, "notes": list(dict.fromkeys(notes))}
+    "Return `model` with its scores, report and card. `method` tells the reader where the scored rows came from."
+    metrics: dict[str, Any] = {}
+    if assessment:
+        metrics = assessment.metrics() | {"method": method}
+    metrics["weights"] = {part.name: part.weight for part in model.parts}
+    metrics["notes"] = list(dict.fromkeys(notes))
     metrics["titles"] = titles or {}
-    report = render(
-        _BODY,
-        f"Classifier report: {model.record['data']['train']['name']}",
-        curves,
-        {"blend": metrics["weights"]} | model.record["settings"],
-        model=model,
-        metrics=metrics,
-        train=model.record["data"]["train"],
-        text_columns=as_names(model.record["data"]["train"]["text_column"]),
-        verdict=verdict(metrics),
-        rows=score_rows(metrics) if assessment else [],
-        mistakes=assessment.mistakes() if assessment else [],
-    )
-    scores = json.dumps(metrics, indent=1, ensure_ascii=False)
-    return replace(
-        model, pages={"metrics.json": scores, "report.html": report, "README.md": model_card(model, metrics)}
-    )
+    pages = {
+        "metrics.json": json.dumps(metrics, indent=1, ensure_ascii=False),
+        "report.html": _classifier_page(model, assessment, metrics, curves),
+        "README.md": model_card(model, metrics),
+    }
+    return replace(model, pages=pages)
 
 # %% ../../nbs/evaluation/report.ipynb #a8a84c56
+_LM_TITLES = {"model": "This model", "base": "The base, untouched"}
+
+
+def _bits_sentence(name: str, scores: dict[str, Any]) -> str:
+    "Return the bits per byte and the perplexity of the model or its base."
+    return (
+        f"{_LM_TITLES[name]}: {scores['bits_per_byte']:.2f} bits per byte "
+        f"(95% interval {scores['low']:.2f} to {scores['high']:.2f}), perplexity {scores['perplexity']:,.1f}."
+    )
+
+
+def _source_sentence(name: str, scores: dict[str, Any]) -> str:
+    "Return the scores on the source called `name`."
+    sentence = f"{name}: {scores['bits_per_byte']:.2f} bits per byte, loss {scores['loss']:.2f}"
+    if "unigram_loss" in scores:
+        sentence += f" against {scores['unigram_loss']:.2f} for token counts"
+    if "next_sentence" in scores:
+        sentence += f", next sentence {scores['next_sentence']['accuracy']:.0%}"
+    return sentence + "."
+
+# %% ../../nbs/evaluation/report.ipynb #beaf9fd3
 def lm_verdict(metrics: dict[str, Any]) -> list[str]:
-    "Sentences that say how well the model predicts held-out text."
+    "Return sentences that say how well the model predicts held-out text."
     if "model" not in metrics["scores"]:
         return ["The corpus had no unseen text to score this model on."]
-    titles = {"model": "This model", "base": "The base, untouched"}
-    lines = [
-        f"{titles[name]}: {s['bits_per_byte']:.2f} bits per byte (95% interval {s['low']:.2f} to {s['high']:.2f}), "
-        f"perplexity {s['perplexity']:,.1f}."
-        for name, s in metrics["scores"].items()
-    ]
+    lines = [_bits_sentence(name, scores) for name, scores in metrics["scores"].items()]
     model = metrics["scores"]["model"]
     if "unigram_loss" in model:
         lines.append(f"Its loss is {model['loss']:.2f} a token. Token counts alone reach {model['unigram_loss']:.2f}.")
@@ -218,17 +248,12 @@ def lm_verdict(metrics: dict[str, Any]) -> list[str]:
             f"It tells whether a sentence follows in {pairs['accuracy']:.0%} of cases (95% interval {pairs['low']:.0%} "
             f"to {pairs['high']:.0%}; chance is 50%), with a loss of {pairs['loss']:.2f}."
         )
-    for name, s in metrics.get("sources", {}).items():
-        baseline = f" against {s['unigram_loss']:.2f} for token counts" if "unigram_loss" in s else ""
-        follows = f", next sentence {s['next_sentence']['accuracy']:.0%}" if "next_sentence" in s else ""
-        lines.append(f"{name}: {s['bits_per_byte']:.2f} bits per byte, loss {s['loss']:.2f}{baseline}{follows}.")
+    lines += [_source_sentence(name, scores) for name, scores in metrics.get("sources", {}).items()]
     how = "exactly" if metrics["objective"] == "causal" else "by pseudo-likelihood, on every sixteenth token"
-    return [
-        *lines,
-        f"Fewer bits are better. {model['bytes']:,} bytes of held-out text were scored {how}.",
-    ]
+    lines.append(f"Fewer bits are better. {model['bytes']:,} bytes of held-out text were scored {how}.")
+    return lines
 
-# %% ../../nbs/evaluation/report.ipynb #beaf9fd3
+# %% ../../nbs/evaluation/report.ipynb #217a3ba4
 _LM_BODY = """<p class="quiet">A {{ metrics.objective }} language model, from {{ settings.base }}</p>
 <div class="verdict">{% for sentence in verdict %}<p>{{ sentence }}</p>{% endfor %}</div>
 <p class="quiet"><b>Bits per byte</b> is how surprised the model is by new text. It can be compared between two
@@ -244,17 +269,15 @@ between models with the same tokenizer.</p>
 
 
 def lm_pages(metrics: dict[str, Any], record: dict[str, Any], curve: Curve) -> dict[str, str]:
-    "The scores, the report and the card of a language model's folder."
-    verdict, settings = lm_verdict(metrics), record["settings"]
-    sources = [
-        (s["name"], f"{s['kept']['documents']:,}", f"{s['kept']['characters']:,}", s["licence"])
-        for s in record["corpus"]["sources"]
-    ]
-    report = render(
-        _LM_BODY, "Language model report", [curve], settings, metrics=metrics, verdict=verdict, sources=sources
-    )
+    "Return the scores, the report and the card of a language model's folder."
+    sentences = lm_verdict(metrics)
+    sources = []
+    for source in record["corpus"]["sources"]:
+        kept = source["kept"]
+        sources.append((source["name"], f"{kept['documents']:,}", f"{kept['characters']:,}", source["licence"]))
+    values = {"metrics": metrics, "verdict": sentences, "sources": sources}
     return {
         "metrics.json": json.dumps(metrics, indent=1),
-        "report.html": report,
-        "README.md": lm_card(metrics, record, verdict),
+        "report.html": render(_LM_BODY, "Language model report", [curve], record["settings"], **values),
+        "README.md": lm_card(metrics, record, sentences),
     }

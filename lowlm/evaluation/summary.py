@@ -11,7 +11,7 @@ from typing import Any
 from .metrics import Score
 from ..storage.messages import quoted
 
-# %% ../../nbs/evaluation/summary.ipynb #65d4a707
+# %% ../../nbs/evaluation/summary.ipynb #eb6d0d23
 _TITLES = {  # of the rows that any report can have; a model's other parts bring their own
     "model": "This model",
     "ngrams": "N-gram baseline",
@@ -22,20 +22,27 @@ _TITLES = {  # of the rows that any report can have; a model's other parts bring
 
 
 def score_rows(metrics: dict[str, Any]) -> list[tuple[str, dict[str, Score]]]:
-    "A title and the scores for the model, for each part that is not the whole model, and for the baselines."
-    whole = [name for name, weight in metrics.get("weights", {}).items() if weight == 1]
-    alike = [name for name in whole if metrics["scores"].get(name) == metrics["scores"]["model"]]
-    shown = {name: scores for name, scores in metrics["scores"].items() if name not in alike}
+    "Return a title and the scores for the model, for each part that is not the whole model, and for the baselines."
     titles = metrics.get("titles", {}) | _TITLES
-    return [(titles.get(name, name), {key: Score(**s) for key, s in scores.items()}) for name, scores in shown.items()]
+    weights = metrics.get("weights", {})
+    rows = []
+    for name, scores in metrics["scores"].items():
+        if weights.get(name) == 1 and scores == metrics["scores"]["model"]:
+            continue
+        rows.append((titles.get(name, name), {key: Score(**score) for key, score in scores.items()}))
+    return rows
 
-
+# %% ../../nbs/evaluation/summary.ipynb #0519f46b
 def _compared(gain: Score, rival: str) -> str:
-    points = f"{abs(100 * gain.value):.1f} points {'above' if gain.value >= 0 else 'below'} {rival}"
+    "Return a sentence on the model's `gain` in macro-F1 over `rival`."
+    side = "above" if gain.value >= 0 else "below"
     luck = "too much to be chance" if gain.low > 0 or gain.high < 0 else "which could be chance"
-    return f"Its macro-F1 is {points}, {luck} (95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})."
+    return (
+        f"Its macro-F1 is {abs(100 * gain.value):.1f} points {side} {rival}, {luck} "
+        f"(95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})."
+    )
 
-
+# %% ../../nbs/evaluation/summary.ipynb #d71d5c2e
 def _accuracy(metrics: dict[str, Any]) -> str:
     "Return how many texts the model got right. Only those known to be unseen say what to expect of others."
     accuracy = Score(**metrics["scores"]["model"]["accuracy"])
@@ -49,7 +56,7 @@ def _accuracy(metrics: dict[str, Any]) -> str:
         f"{got} unseen texts entirely right. On more texts like them, expect {accuracy.low:.0%} to {accuracy.high:.0%}."
     )
 
-
+# %% ../../nbs/evaluation/summary.ipynb #0f457a70
 def _against_commonest(metrics: dict[str, Any]) -> list[str]:
     "Return a warning if the model is not clearly more accurate than the commonest answer."
     if "commonest" not in metrics:
@@ -69,7 +76,7 @@ def _never_found(metrics: dict[str, Any]) -> list[str]:
     missed = [label for label, found in metrics["classes"].items() if found["rows"] and not found["recall"]["value"]]
     return [f"The model never finds {quoted(missed)}."] if missed else []
 
-
+# %% ../../nbs/evaluation/summary.ipynb #502cfe32
 def verdict(metrics: dict[str, Any]) -> list[str]:
     "Return sentences that say how good the model is."
     if "scores" not in metrics:
@@ -84,13 +91,22 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
         sentences.append(_compared(Score(**gains[name]), _TITLES[name].lower()))
     return sentences + _against_commonest(metrics) + _never_found(metrics)
 
-# %% ../../nbs/evaluation/summary.ipynb #0c95efa7
+# %% ../../nbs/evaluation/summary.ipynb #a198cc78
+def _table_lines(metrics: dict[str, Any]) -> list[str]:
+    "Return the table of scores, with its columns aligned."
+    rows = [(title, str(scores["macro_f1"]), str(scores["accuracy"])) for title, scores in score_rows(metrics)]
+    width = max(len(title) for title, _, _ in rows)
+    header = ("", "macro-F1 (95% interval)", "accuracy")
+    return [f"{title:{width}}  {macro_f1:24}{accuracy}" for title, macro_f1, accuracy in [header, *rows]]
+
+
 def summary_text(metrics: dict[str, Any]) -> str:
-    "The scores, the verdict and the notes, for a terminal."
+    "Return the scores, the verdict and the notes, for a terminal."
     lines = []
     if "scores" in metrics:
-        rows = [(title, str(scores["macro_f1"]), str(scores["accuracy"])) for title, scores in score_rows(metrics)]
-        width = max(len(row[0]) for row in rows)
-        lines = [f"{a:{width}}  {b:24}{c}" for a, b, c in [("", "macro-F1 (95% interval)", "accuracy"), *rows]] + [""]
-    lines += [*verdict(metrics), *filter(None, [metrics.get("method")])]
-    return "\n".join(lines + [f"Note: {note}" for note in metrics.get("notes", [])])
+        lines += [*_table_lines(metrics), ""]
+    lines += verdict(metrics)
+    if metrics.get("method"):
+        lines.append(metrics["method"])
+    lines += [f"Note: {note}" for note in metrics.get("notes", [])]
+    return "\n".join(lines)

@@ -32,8 +32,9 @@ from ..storage.messages import UserError, say
 from ..storage.settings import Settings
 from ..training.lm_scores import lm_scores, unseen_texts
 
-# %% ../../nbs/experiments/compare_lm.ipynb #e81e94c4
+# %% ../../nbs/experiments/compare_lm.ipynb #32e77f1b
 def _trained(work: Path, settings: Settings, corpus: Corpus) -> Path:
+    "Return the folder in `work` of the model of `settings` and `corpus`, which is trained unless it is there."
     folder = work / work_key(settings, [corpus.checksum, settings.base])[:24]
     if not folder.exists():
         with Workspace(folder) as workspace, workspace.writing(folder) as draft:
@@ -44,18 +45,45 @@ def _trained(work: Path, settings: Settings, corpus: Corpus) -> Path:
         release_memory()
     return folder
 
+# %% ../../nbs/experiments/compare_lm.ipynb #8810a5ab
+_NOT_SETTINGS = ("corpus", "train")
 
+
+def _settings(values: dict[str, Any], file: PathLike | None) -> Settings:
+    "Return the settings among a contender's `values`."
+    return resolved({key: value for key, value in values.items() if key not in _NOT_SETTINGS}, file, "adapt")
+
+
+def _model_folders(
+    work: Path, given: dict[str, dict[str, Any]], every: dict[str, Settings], shared: Corpus, encoding: str
+) -> dict[str, Path]:
+    "Return the folder of each contender, after training those that ask for it, in order."
+    folders: dict[str, Path] = {}
+    for name, values in given.items():
+        say(name)
+        settings = every[name]
+        if settings.base in folders:
+            settings = settings.changed(base=folders[settings.base])
+        corpus = shared
+        if "corpus" in values:
+            corpus = Corpus.read(*as_sources(values["corpus"]), encoding=encoding)
+        if values.get("train", True):
+            folders[name] = _trained(work, settings, corpus)
+        else:
+            folders[name] = fetch_base(settings.base)
+    return folders
+
+# %% ../../nbs/experiments/compare_lm.ipynb #ae4aad90
 def _row(backbone: Backbone, length: int, sources: dict[str, list[str]]) -> dict[str, Any]:
-    metrics, config = lm_scores(backbone, sources, length), backbone.network.config
+    "Return the shape of a model, its scores on the texts of `sources`, and its speed on their sentences."
+    metrics = lm_scores(backbone, sources, length)
     scores = metrics["scores"]["model"]
-    pairs, requests = (
-        scores.get("next_sentence", {}),
-        [s for texts in sources.values() for t in texts for s in sentences(t)],
-    )
+    pairs = scores.get("next_sentence", {})
+    requests = [sentence for texts in sources.values() for text in texts for sentence in sentences(text)]
     return {
         "objective": metrics["objective"],
         "layers": len(find_blocks(backbone.network)),
-        "width": config.hidden_size,
+        "width": backbone.network.config.hidden_size,
         "vocabulary": len(backbone.tokenizer),
         "parameters": backbone.network.num_parameters(),
         "total_loss": scores["loss"] + pairs.get("loss", 0),
@@ -67,7 +95,35 @@ def _row(backbone: Backbone, length: int, sources: dict[str, list[str]]) -> dict
         "seconds_per_1000": request_seconds(Encoder(backbone.body), requests),
     }
 
-# %% ../../nbs/experiments/compare_lm.ipynb #b434edbb
+# %% ../../nbs/experiments/compare_lm.ipynb #16457b93
+_SCORED_BYTES = 120_000  # of held-out text, which keeps scoring short
+
+
+def _table(work: Path, folders: dict[str, Path], every: dict[str, Settings], corpus: Corpus) -> pd.DataFrame:
+    "Return a row for the model in each of `folders`. Those in `work` were trained here, and have a training time."
+    seen = np.concatenate([read_seen(folder) for folder in folders.values()])
+    sources = unseen_texts(corpus, seen, _SCORED_BYTES)
+    if not sources:
+        raise UserError("The corpus has no held-out text that all these models have yet to see. Use a larger one.")
+    rows = {}
+    for name, folder in folders.items():
+        hardware = every[name].hardware
+        rows[name] = _row(*load_language_model(folder, hardware.device, hardware.precision), sources)
+        if folder.parent == work:
+            rows[name]["training_seconds"] = json.loads((folder / "metrics.json").read_bytes())["seconds"]
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis("model")
+    table.attrs["notes"] = ["Losses compare models with one tokenizer, and bits per byte those with one objective."]
+    return table
+
+# %% ../../nbs/experiments/compare_lm.ipynb #8d6fccc8
+def _keep_models(work: Path, folders: dict[str, Path], destination: Path) -> None:
+    "Move the models that were trained in `work` into `destination`, under their contenders' names."
+    destination.mkdir()
+    for name, folder in folders.items():
+        if folder.parent == work and folder.exists():  # two contenders with the same settings share a folder
+            folder.rename(free_name(destination / re.sub(r"\W+", "-", name).strip("-")))
+
+
 def compare_language_models(
     corpus: Any,
     given: dict[str, dict[str, Any]],
@@ -76,40 +132,14 @@ def compare_language_models(
     force: bool,
     encoding: str,
 ) -> pd.DataFrame:
-    "A row for each of the `given` contenders. Those that are trained end up in `out`, under `models`."
-    own = ("corpus", "train")
-    every = {
-        name: resolved({k: x for k, x in each.items() if k not in own}, file, "adapt") for name, each in given.items()
-    }
-    inputs = [*as_sources(corpus), file, *(s.base for s in every.values())]
+    "Return a row for each of the `given` contenders. Those that are trained end up in `out`, under `models`."
+    every = {name: _settings(values, file) for name, values in given.items()}
+    inputs = [*as_sources(corpus), file, *(settings.base for settings in every.values())]
     with experiment(out, force, inputs) as (draft, work):
-        corpus, folders = Corpus.read(*as_sources(corpus), encoding=encoding), dict[str, Path]()
-        for name, settings in every.items():
-            say(name)
-            settings = settings.changed(base=folders.get(settings.base))
-            texts = (
-                Corpus.read(*as_sources(given[name]["corpus"]), encoding=encoding)
-                if "corpus" in given[name]
-                else corpus
-            )
-            folders[name] = (
-                _trained(work, settings, texts) if given[name].get("train", True) else fetch_base(settings.base)
-            )
-        seen, rows = np.concatenate([read_seen(folder) for folder in folders.values()]), {}
-        if not (sources := unseen_texts(corpus, seen, 120_000)):
-            raise UserError("The corpus has no held-out text that all these models have yet to see. Use a larger one.")
-        for name, folder in folders.items():
-            rows[name] = _row(
-                *load_language_model(folder, every[name].hardware.device, every[name].hardware.precision), sources
-            )
-            if folder.parent == work:
-                rows[name]["training_seconds"] = json.loads((folder / "metrics.json").read_bytes())["seconds"]
-        table = pd.DataFrame.from_dict(rows, "index").rename_axis("model")
-        table.attrs["notes"] = ["Losses compare models with one tokenizer, and bits per byte those with one objective."]
+        corpus = Corpus.read(*as_sources(corpus), encoding=encoding)
+        folders = _model_folders(work, given, every, corpus, encoding)
+        table = _table(work, folders, every, corpus)
         if out is not None:
             write_results(table, plot_comparison(table), draft)
-            (draft / "models").mkdir()
-            for name, folder in folders.items():
-                if folder.parent == work and folder.exists():
-                    folder.rename(free_name(draft / "models" / re.sub(r"\W+", "-", name).strip("-")))
+            _keep_models(work, folders, draft / "models")
     return table

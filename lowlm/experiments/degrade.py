@@ -27,36 +27,76 @@ from ..storage.folders import PathLike
 from ..storage.messages import UserError, say
 from ..storage.settings import Settings
 
-# %% ../../nbs/experiments/degrade.ipynb #d553d4a5
-def _point(work: Path, settings: Settings, split: Split, size: int, embeddings: EmbeddingCache) -> tuple[Flags, float]:
-    "From about `size` training rows: the answers on the fixed rows, and the macro-F1 on the subset's own."
-    pool, own = split.train.split(0.2, seed=settings.seed)
-    share = min(1, size / len(pool))
-    train, own = (rows.split(1 - share, seed=settings.seed)[0] for rows in (pool, own))
+# %% ../../nbs/experiments/degrade.ipynb #32e77f1b
+_HALVINGS = 4
+_FEWEST_PER_LABEL = 4  # rows, in the smallest default size
+
+
+def _sizes(asked: Sequence[int], most: int, labels: int) -> list[int]:
+    "Return the sizes to train on, in rising order: those `asked`, up to `most`, or else halvings of `most`."
+    if not asked:
+        halves = [most // 2**n for n in range(_HALVINGS + 1)]
+        asked = [size for size in halves if size >= _FEWEST_PER_LABEL * labels]
+    sizes = sorted({min(size, most) for size in asked})
+    if len(sizes) < 2 or sizes[0] < labels:
+        raise UserError(f"A curve needs two sizes from {labels} to {most:,} rows. Give --sizes, or more labels.")
+    return sizes
+
+# %% ../../nbs/experiments/degrade.ipynb #7d83ef0e
+_OWN_SHARE = 0.2  # of a subset, held out to score it
+
+
+def _subset(split: Split, size: int, settings: Settings) -> tuple[LabelledTexts, LabelledTexts]:
+    "Return about `size` rows to train on, and the subset's own held-out rows, with the labels of the fixed ones."
+    pool, own = split.train.split(_OWN_SHARE, seed=settings.seed)
+    dropped = 1 - min(1, size / len(pool))
+    train = pool.split(dropped, seed=settings.seed)[0]
+    own = own.split(dropped, seed=settings.seed)[0]
     train.check_trainable()
-    fixed = split.scored
     own = replace(split, train=train).unseen(own, seen_by(bases_of(settings)))
-    extra = ((0, 0), (0, len(fixed.labels) - len(own.labels)))  # labels that only the test file has
-    own = replace(own, labels=fixed.labels, targets=np.pad(own.targets, extra))
+    labels = split.scored.labels
+    extra = ((0, 0), (0, len(labels) - len(own.labels)))  # labels that only the test file has
+    return train, replace(own, labels=labels, targets=np.pad(own.targets, extra))
+
+
+def _point(work: Path, settings: Settings, split: Split, size: int, embeddings: EmbeddingCache) -> tuple[Flags, float]:
+    "Train on about `size` rows. Return the answers on the fixed rows, and the macro-F1 on the subset's own."
+    train, own = _subset(split, size, settings)
+    fixed = split.scored
     both = LabelledTexts.join([fixed, own])
     cell = run_cell(work, settings, Split(train, split.valid, both), embeddings=embeddings)
     chosen = answers([cell], both)
     own_score = over_seeds(own, [chosen[len(fixed) :]])["macro_f1"][0] if own else np.nan
     return chosen[: len(fixed)], own_score
 
+# %% ../../nbs/experiments/degrade.ipynb #fb21a9c2
+def _row(draws: dict[str, Any], own_scores: Sequence[float]) -> dict[str, float]:
+    "Return the scores of one size, from its `draws` on the fixed rows and each seed's score on its own rows."
+    score = interval(draws["macro_f1"])
+    return {
+        "macro_f1": score.value,
+        "low": score.low,
+        "high": score.high,
+        "seed_spread": draws["seed_spread"][0],
+        "accuracy": draws["accuracy"][0],
+        "own_macro_f1": pd.Series(own_scores).mean(),
+    }
+
+# %% ../../nbs/experiments/degrade.ipynb #fb9c5c36
+_WORTHWHILE_GAIN = 0.02  # of macro-F1
+
 
 def _verdict(fewer: int, most: int, gain: Score) -> str:
+    "Return whether more labels would help, given the `gain` from `fewer` labels to `most`."
     found = f"From {fewer:,} to {most:,} labels, macro-F1 changed by {100 * gain.value:+.1f} points"
     found += f" (95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})."
     if gain.low > 0:
         return f"{found} More labels would probably help."
-    return f"{found} " + (
-        "More labels are unlikely to help much."
-        if gain.high < 0.02
-        else "That is too uncertain to tell whether more would help."
-    )
+    if gain.high < _WORTHWHILE_GAIN:
+        return f"{found} More labels are unlikely to help much."
+    return f"{found} That is too uncertain to tell whether more would help."
 
-# %% ../../nbs/experiments/degrade.ipynb #6bd4da7f
+# %% ../../nbs/experiments/degrade.ipynb #99eeb7da
 def degrade(
     labelled: Any,
     *,
@@ -70,38 +110,34 @@ def degrade(
     force: bool = False,
     **values: Any,
 ) -> pd.DataFrame:
-    """A row of scores for each of `sizes` labelled rows, by default halving from all that can be trained on.
+    """Return a row of scores for each of `sizes` labelled rows, by default halving from all that can be trained on.
 
     The fixed rows are `test`, or a fifth of `labelled`. The table's `attrs["notes"]` say whether more labels would
     help. `out` gets the table and its curve, and makes the call resumable. Other `values` are options of `train`.
     """
-    reading, recipe = reading_options(values), resolved(values, settings, preset)
+    reading = reading_options(values)
+    recipe = resolved(values, settings, preset)
     with experiment(out, force, [labelled, valid, test, settings, recipe.base]) as (draft, work):
         data = LabelledTexts.read(labelled, **reading)
         notes: list[str] = []
         [split] = shared_splits(data, valid, test, [recipe], 1, notes, reading.get("encoding", "utf-8"))
         for note in notes:
             say(f"Note: {note}")
-        most, least = len(split.train.split(0.2)[0]), 4 * len(data.labels)
-        sizes = sorted({min(size, most) for size in sizes or [most >> n for n in range(5) if most >> n >= least]})
-        if len(sizes) < 2 or sizes[0] < len(data.labels):
-            raise UserError(
-                f"A curve needs two sizes from {len(data.labels)} to {most:,} rows. Give --sizes, or more labels."
-            )
-        drawn, rows, embeddings = {}, {}, EmbeddingCache(split.scored.texts)
+        pool = split.train.split(_OWN_SHARE)[0]
+        sizes = _sizes(sizes, len(pool), len(data.labels))
+        embeddings = EmbeddingCache(split.scored.texts)
+        drawn = {}
+        rows = {}
         for size in sizes:
             say(f"{size:,} labels")
             fixed, own = zip(*(_point(work, recipe.changed(seed=seed), split, size, embeddings) for seed in seeds))
-            drawn[size] = found = over_seeds(split.scored, fixed, size)
-            score = interval(found["macro_f1"])
-            rows[size] = {"macro_f1": score.value, "low": score.low, "high": score.high}
-            rows[size] |= {key: found[key][0] for key in ("seed_spread", "accuracy")} | {
-                "own_macro_f1": pd.Series(own).mean()
-            }
+            drawn[size] = over_seeds(split.scored, fixed, salt=size)
+            rows[size] = _row(drawn[size], own)
         table = 100 * pd.DataFrame.from_dict(rows, "index").rename_axis("labels")
         table["added_error"] = table.accuracy.iloc[-1] - table.accuracy
         fewer, most = sizes[-2:]
-        table.attrs["notes"] = [_verdict(fewer, most, interval(drawn[most]["macro_f1"] - drawn[fewer]["macro_f1"]))]
+        gain = interval(drawn[most]["macro_f1"] - drawn[fewer]["macro_f1"])
+        table.attrs["notes"] = [_verdict(fewer, most, gain)]
         table.attrs["data_notes"] = notes
         if out is not None:
             write_results(table, plot_degradation(table), draft)

@@ -23,7 +23,7 @@ from ..predictors.model import Model, load
 from ..storage.manifest import read_manifest
 from ..storage.messages import UserError
 
-# %% ../../nbs/experiments/embed.ipynb #ac49df1c
+# %% ../../nbs/experiments/embed.ipynb #8bc200e3
 def _opened(model: Any, hardware: Hardware) -> Any:
     "Return the classifier in the folder `model`, or `model` itself if it is anything else."
     if not isinstance(model, str | os.PathLike):
@@ -45,7 +45,7 @@ def _backbone(model: Any, hardware: Hardware) -> Backbone:
             return found[0]
     raise UserError("This model has no network to embed with. Use one from the preset quick or standard, or its base.")
 
-
+# %% ../../nbs/experiments/embed.ipynb #064d6dff
 def embed(
     model: Any,
     texts: Any,

@@ -18,7 +18,7 @@ from ..data.labelled.inputs import as_texts
 from ..data.labelled.labels import to_cells
 from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.splits import folds
-from ..data.text import fingerprints, tidy
+from ..data.text import Flags, Floats, fingerprints, tidy
 from .cells import reading_options
 from ..predictors.calibration import row_losses
 from ..predictors.decisions import decide
@@ -33,11 +33,29 @@ from ..storage.folders import PathLike
 from ..storage.messages import progress, say
 from ..storage.settings import Settings
 
-# %% ../../nbs/experiments/review.ipynb #9361264a
+# %% ../../nbs/experiments/review.ipynb #7b5a75c4
+def _second_opinions(data: LabelledTexts, settings: Settings) -> tuple[Floats, Flags]:
+    "Return the probability of each row's own label, and the labels suggested, by a model that has not seen the row."
+    belief = np.ones(len(data))
+    suggested = data.targets.copy()
+    trains_network = any(recipe.trains_network for recipe in recipes_for(settings))
+    valid_share = settings.scoring.holdout if trains_network else 0
+    held_out = folds(data.targets, data.groups, settings.scoring.folds, settings.seed, enough=len(data))
+    with Workspace() as workspace:
+        context = Context(settings, settings.base, data, Runner.start(settings, workspace))
+        for out in progress(held_out, "Checking", unit="fold"):
+            train, valid = data.take(~out).split(valid_share, seed=settings.seed)
+            model = blend_parts(context, fit_parts(context, train, valid), train).model
+            probabilities = model.probabilities(data.take(out).texts)
+            belief[out] = np.exp(-row_losses(probabilities, data.targets[out], data.multi_label, data.known[out]))
+            suggested[out] = decide(probabilities, model.thresholds, data.multi_label)
+    return belief, suggested
+
+# %% ../../nbs/experiments/review.ipynb #018b48b4
 def mislabelled(
     labelled: Any, *, top: int = 50, preset: str = "quick", settings: PathLike | None = None, **values: Any
 ) -> pd.DataFrame:
-    """Up to `top` rows on which a model that has not seen them disagrees, least believable label first.
+    """Return up to `top` rows on which a model that has not seen them disagrees, least believable label first.
 
     `label_probability` is the chance that the model gives the row's own label. Other `values` are options of `train`.
     """
@@ -45,26 +63,42 @@ def mislabelled(
     data.check_trainable()
     for note in data.notes():
         say(f"Note: {note}")
-    belief, suggested = np.ones(len(data)), data.targets.copy()
     resolved = Settings.resolve(preset, settings, **values)
     check_preset(resolved)
-    trains_network = any(recipe.trains_network for recipe in recipes_for(resolved))
-    share = resolved.scoring.holdout if trains_network else 0
-    parts = folds(data.targets, data.groups, resolved.scoring.folds, resolved.seed, enough=len(data))
-    with Workspace() as workspace:
-        context = Context(resolved, resolved.base, data, Runner.start(resolved, workspace))
-        for out in progress(parts, "Checking", unit="fold"):
-            train, valid = data.take(~out).split(share, seed=resolved.seed)
-            model = blend_parts(context, fit_parts(context, train, valid), train).model
-            probabilities = model.probabilities(data.take(out).texts)
-            belief[out] = np.exp(-row_losses(probabilities, data.targets[out], data.multi_label, data.known[out]))
-            suggested[out] = decide(probabilities, model.thresholds, data.multi_label)
-    table = data.to_frame().assign(
-        suggested=to_cells(data.labels, suggested, data.multi_label), label_probability=belief
-    )
-    return table[((suggested != data.targets) & data.known).any(1)].nsmallest(top, "label_probability")
+    belief, suggested = _second_opinions(data, resolved)
+    cells = to_cells(data.labels, suggested, data.multi_label)
+    table = data.to_frame().assign(suggested=cells, label_probability=belief)
+    disputed = ((suggested != data.targets) & data.known).any(1)
+    return table[disputed].nsmallest(top, "label_probability")
 
-# %% ../../nbs/experiments/review.ipynb #018b48b4
+# %% ../../nbs/experiments/review.ipynb #340a8f10
+def _margins(probabilities: Floats, multi_label: bool) -> Floats:
+    "Return how clearly each row's answer is preferred to the next best, from 0 to 1."
+    if multi_label:
+        return np.asarray(np.abs(2 * probabilities - 1).min(1))
+    ranked = np.sort(probabilities)
+    return np.asarray(ranked[:, -1] - ranked[:, -2])
+
+# %% ../../nbs/experiments/review.ipynb #a6a5bebb
+_ALIKE = 0.5  # the cosine of two texts' n-grams, above which one label is enough for both
+
+
+def _varied(texts: list[str], count: int) -> list[int]:
+    "Return the places of the first `count` of `texts` that are unlike those chosen before them."
+    counts = count_ngrams(texts)
+    vectors = TfIdf.fit(counts)(counts)
+    chosen: list[int] = []
+    for i in range(len(texts)):
+        if len(chosen) >= count:
+            break
+        if not chosen or (vectors[chosen] @ vectors[[i]].T).max() <= _ALIKE:
+            chosen.append(i)
+    return chosen
+
+# %% ../../nbs/experiments/review.ipynb #ffab4f62
+_CANDIDATES = 10  # for each text wanted, so that enough are left when the near copies are gone
+
+
 def _new_rows(model: Model, texts: list[str]) -> NDArray[np.intp]:
     "Return the places of the `texts` that are new to `model`, each once. The others are counted in a note."
     keys = fingerprints(texts)
@@ -88,19 +122,13 @@ def worth_labelling(
     texts = [tidy(each) for each in as_texts(texts, text, usual=model.layout.text, **reading)]
     rows = _new_rows(model, texts)
     probabilities = model.probabilities([texts[i] for i in rows])
-    margin = (
-        np.abs(2 * probabilities - 1).min(1) if model.multi_label else np.diff(np.sort(probabilities)[:, -2:])[:, 0]
-    )
-    torn, chosen = np.argsort(margin, kind="stable")[: 10 * top], list[int]()
-    counts = count_ngrams([texts[i] for i in rows[torn]])
-    vectors = TfIdf.fit(counts)(counts)
-    for i in range(len(torn)):
-        if len(chosen) < top and not (chosen and (vectors[chosen] @ vectors[[i]].T).max() > 0.5):
-            chosen.append(i)
-    kept = torn[chosen]
-    answers = to_cells(
-        model.labels, decide(probabilities[kept], model.thresholds, model.multi_label), model.multi_label
-    )
-    return pd.DataFrame(
-        {"text": [texts[i] for i in rows[kept]], "prediction": answers, "margin": margin[kept]}, rows[kept]
-    )
+    margin = _margins(probabilities, model.multi_label)
+    torn = np.argsort(margin, kind="stable")[: _CANDIDATES * top]
+    kept = torn[_varied([texts[i] for i in rows[torn]], top)]
+    answers = decide(probabilities[kept], model.thresholds, model.multi_label)
+    columns = {
+        "text": [texts[i] for i in rows[kept]],
+        "prediction": to_cells(model.labels, answers, model.multi_label),
+        "margin": margin[kept],
+    }
+    return pd.DataFrame(columns, rows[kept])
