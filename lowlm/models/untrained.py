@@ -65,7 +65,8 @@ def _encoder_config(settings: Settings, tokenizer: Any) -> Any:
     network = settings.network
     heads = _head_count(network.width)
     dropout = min(_MOST_DROPOUT, _BERT_DROPOUT * network.dropout_scale)
-    options = _shared_options(settings, tokenizer, _BERT_LAYERS) | {
+    options = _shared_options(settings, tokenizer, _BERT_LAYERS)
+    options |= {
         "max_position_embeddings": settings.lm.block,
         "hidden_dropout_prob": dropout,
         "hidden_act": "gelu",
