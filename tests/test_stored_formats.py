@@ -1,5 +1,7 @@
 """Folders written in each stored format must open, whole, in every later release. Never regenerate them."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,20 @@ def test_each_kind_of_format_1_classifier_gives_its_answers(folder, parts, tmp_p
         assert [part.name for part in opened.parts] == parts
         assert list(answers.prediction) == list(expected.prediction)
         assert np.allclose(answers.iloc[:, 2:], expected.iloc[:, 2:], atol=tolerance)
+
+
+def test_a_fresh_process_knows_every_kind_and_predicts_without_torch_or_scikit_learn(tmp_path):
+    lowlm.train(make_reviews(), preset="ngrams").save(tmp_path / "ngrams")
+    script = """
+import sys
+from lowlm.predictors.model import PREDICTOR_KINDS, load
+assert sorted(PREDICTOR_KINDS) == ["forest", "linear", "network", "onnx", "words"]
+for folder in sys.argv[1:]:
+    load(folder).predict("warung iki enak")
+assert not {"torch", "sklearn"} & set(sys.modules)
+"""
+    folders = [tmp_path / "ngrams", FORMAT_1 / "onnx", FORMAT_1 / "student"]
+    subprocess.run([sys.executable, "-c", script, *folders], check=True)
 
 
 def test_a_format_1_language_model_fills_masks_and_remembers():

@@ -76,6 +76,14 @@ def make_room(columns: list[Any], added: Iterable[str]) -> list[Any]:
         prefix += "input_"
     return [prefix + name if name in taken else name for name in columns]
 
+
+def _beside(frame: "pd.DataFrame", answers: dict[str, Any]) -> "pd.DataFrame":
+    "Return `frame` with the `answers` as its last columns."
+    import pandas as pd
+
+    kept = frame.set_axis(make_room(list(frame.columns), answers), axis=1)
+    return pd.concat([kept, pd.DataFrame(answers, index=frame.index)], axis=1)
+
 # %% ../../nbs/predictors/model.ipynb #85bd8e52
 def _probabilities(model: "Model", texts: Sequence[str]) -> Floats:
     "Return the blend of the parts' probabilities, of shape [texts, labels]."
@@ -211,12 +219,8 @@ class Model:
         A table keeps its index and columns, and `text` names those to read. `reading` is a file's `header`, `sheet`
         or `encoding`.
         """
-        import pandas as pd
-
         frame, texts = frame_and_texts(texts, text, usual=self.layout.text, **reading)
-        answers = self.answers(texts)
-        kept = frame.set_axis(make_room(list(frame.columns), answers), axis=1)
-        return pd.concat([kept, pd.DataFrame(answers, index=frame.index)], axis=1)
+        return _beside(frame, self.answers(texts))
 
     def write(self, folder: Path) -> None:
         "Write the model's files into the empty `folder`."

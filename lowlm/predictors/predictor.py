@@ -127,6 +127,19 @@ def _apply(changes: Arrays, network: Any) -> None:
             weight.data = torch.tensor(changes[name], device=weight.device).view_as(weight)
 
 # %% ../../nbs/predictors/predictor.ipynb #8c485b8d
+def _load_network(folder: Path, head: str, tokenizer: Any, device: str, precision: str) -> "Backbone":
+    "Return the network in `folder`, from safetensors alone, since a pickle could run code."
+    import transformers
+
+    from lowlm.models.backbone import Backbone
+    from lowlm.models.hardware import Hardware
+
+    hardware = Hardware.find(device, precision)
+    return Backbone.load(
+        folder, getattr(transformers, head), tokenizer=tokenizer, hardware=hardware, use_safetensors=True
+    )
+
+# %% ../../nbs/predictors/predictor.ipynb #e18e6a1e
 @dataclass
 class Store:
     "The files of one model folder, as predictors write and read them."
@@ -175,16 +188,10 @@ class Store:
         return self._loaded[place, head]
 
     def _read(self, place: str | None, head: str) -> "Backbone":
-        import transformers
-
-        from lowlm.models.backbone import Backbone
-        from lowlm.models.hardware import Hardware
-
         inner, _, changes = (place or "").rpartition("/")
         folder = self.folder / self._file(inner).stem if inner else self.folder
         first = self._whole.get(inner)
-        options: dict[str, Any] = {"hardware": Hardware.find(self.device, self.precision), "use_safetensors": True}
-        backbone = Backbone.load(folder, getattr(transformers, head), tokenizer=first and first.tokenizer, **options)
+        backbone = _load_network(folder, head, first and first.tokenizer, self.device, self.precision)
         self._whole.setdefault(inner, backbone)
         if changes:
             _apply(self.arrays(changes), backbone.network)
