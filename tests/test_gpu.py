@@ -68,7 +68,7 @@ def test_a_replayed_classifier_is_the_plain_one_and_opens_on_a_cpu(corpus, bases
 
 @pytest.mark.parametrize("name", ["bert", "hybrid", "ulmfit"])
 def test_compiling_changes_nothing_but_rounding(corpus, name, monkeypatch):
-    monkeypatch.setattr("lowlm.training.callbacks.worth_compiling", lambda *args: True)
+    monkeypatch.setattr("lowlm.training.callbacks._should_compile", lambda *args: True)
     check(lambda: lm_learner(corpus, dropout_scale=0, **SMALL | BACKENDS[name] | {"precision": "bf16"}), 0.02)
 
 
