@@ -541,6 +541,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'lowlm/data/labelled/header.py'),
                                             'lowlm.data.labelled.header._is_title': ( 'data/labelled/header.html#_is_title',
                                                                                       'lowlm/data/labelled/header.py'),
+                                            'lowlm.data.labelled.header._is_word_above_phrases': ( 'data/labelled/header.html#_is_word_above_phrases',
+                                                                                                   'lowlm/data/labelled/header.py'),
                                             'lowlm.data.labelled.header._rival': ( 'data/labelled/header.html#_rival',
                                                                                    'lowlm/data/labelled/header.py'),
                                             'lowlm.data.labelled.header._shape': ( 'data/labelled/header.html#_shape',

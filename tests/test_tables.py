@@ -114,7 +114,7 @@ def test_a_file_without_a_header_keeps_every_row(saved, columns):
         rows_of(SERIAL, ["comment", *["link"] * 11], TEXTS),
         rows_of(SERIAL, ["review", *TEXTS[1:]]),
         rows_of(["comment", *TEXTS[1:]], LABELS),
-        rows_of(["mantap", *TEXTS, "oke"]),
+        rows_of(["mantap", *TEXTS[:4], "oke", "sip", "apik"]),
         rows_of(["apik tenan", *TEXTS]),
     ],
 )
@@ -123,6 +123,12 @@ def test_a_first_row_that_could_be_either_is_put_to_the_user(saved, rows):
         read(saved(rows))
     assert read(saved(rows), header="none")[1] == rows
     assert read(saved(rows), header="1")[:2] == (rows[0], rows[1:])
+
+
+def test_a_plain_word_above_phrases_is_the_header_and_a_note_says_so(saved):
+    rows = rows_of(["wangsulan", *TEXTS, "oke"])
+    columns, found, notes = read(saved(rows))
+    assert (columns, found) == (rows[0], rows[1:]) and "--header none" in notes[0]
 
 
 @pytest.mark.parametrize("above", [["Author", "Siti"], ["Topic", "hotels"], [TEXTS[0], "apik"]])

@@ -85,6 +85,15 @@ def _filled(row: Row) -> list[str]:
     return [cell.strip() for cell in row[1] if cell.strip()]
 
 
+_MOSTLY = 0.75  # of a column: above so many phrases, a plain word is far likelier to be a name than a text
+
+
+def _is_word_above_phrases(rows: list[Row]) -> bool:
+    "Return whether the first of `rows` is one plain word, and the rest are mostly more."
+    first, *below = (" ".join(_filled(row)) for row in rows)
+    return bool(below) and not _is_phrase(first) and sum(map(_is_phrase, below)) >= _MOSTLY * len(below)
+
+
 def _is_numbering(rows: list[Row]) -> bool:
     "Return whether the first of `rows` is 0, 1, 2 and so on above texts: pandas numbers columns that have no name."
     numbers = _filled(rows[0])
@@ -106,7 +115,7 @@ def _verdict(rows: list[Row], names: Collection[str]) -> Verdict:
         return "doubt" if contradicted else "header"
     if clues["serial"] or clues["repeat"]:
         return "doubt" if clues["short"] and not any(map(_is_phrase, cells)) else "data"
-    if len(cells) == 1 and not clues["short"]:
+    if len(cells) == 1 and not clues["short"] and not _is_word_above_phrases(rows):
         return "data" if clues["text"] or clues["phrase"] else "doubt"
     if clues["text"] or (clues["phrase"] and not clues["new"]) or any(map(_VALUE.fullmatch, cells)):
         return "doubt"
