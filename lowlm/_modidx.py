@@ -1134,6 +1134,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                'lowlm/experiments/compare.py'),
                                            'lowlm.experiments.compare._run': ( 'experiments/compare.html#_run',
                                                                                'lowlm/experiments/compare.py'),
+                                           'lowlm.experiments.compare._run_all': ( 'experiments/compare.html#_run_all',
+                                                                                   'lowlm/experiments/compare.py'),
                                            'lowlm.experiments.compare._save_ensemble': ( 'experiments/compare.html#_save_ensemble',
                                                                                          'lowlm/experiments/compare.py'),
                                            'lowlm.experiments.compare._table': ( 'experiments/compare.html#_table',

@@ -107,6 +107,18 @@ def _run(work: Path, name: str, settings: Settings, seeds: Sequence[int], splits
     return runs
 
 
+def _run_all(
+    work: Path, every: dict[str, Settings], members: list[str], seeds: Sequence[int], splits: list[Split], kept: bool
+) -> dict[str, Runs]:
+    "Return the cells of `every` model and of the ensemble of the `members`, whose first models may be `kept`."
+    results = {}
+    for name, settings in every.items():
+        results[name] = _run(work, name, settings, seeds, splits, kept and name in members)
+    if len(members) > 1:
+        results["ensemble"] = _ensemble_runs([results[name] for name in members])
+    return results
+
+
 def answers(cells: Sequence[Cell], rows: LabelledTexts) -> Flags:
     "Return the labels that the `cells` of one seed gave to `rows`, fold after fold."
     chosen = np.concatenate([decide(cell["probabilities"], cell["thresholds"], rows.multi_label) for cell in cells])
@@ -212,11 +224,7 @@ def compare(
         splits = shared_splits(data, valid, test, every.values(), folds, notes, encoding)
         for note in notes:
             say(f"Note: {note}")
-        results = {}
-        for name, each in every.items():
-            results[name] = _run(work, name, each, seeds, splits, kept=save_ensemble and name in chosen)
-        if len(chosen) > 1:
-            results["ensemble"] = _ensemble_runs([results[name] for name in chosen])
+        results = _run_all(work, every, list(chosen), seeds, splits, save_ensemble)
         table = _table(results, splits, data.commonest())
         table.attrs["data_notes"] = notes
         if out is not None:
