@@ -38,7 +38,7 @@ class Attention(nn.Module):
         self.LayerNorm = nn.LayerNorm(width, config.layer_norm_eps)
 
     def _split_heads(self, x: torch.Tensor) -> torch.Tensor:
-        return x.unflatten(2, (self.heads, -1)).transpose(1, 2)  # [rows, heads, length, width / heads]
+        return torch.unflatten(x, 2, (self.heads, -1)).transpose(1, 2)  # [rows, heads, length, width / heads]
 
     def forward(self, x: torch.Tensor) -> tuple[torch.Tensor]:
         queries = self._split_heads(self.query(x))
