@@ -50,7 +50,7 @@ main(["train", {str(reviews)!r}, "--preset", "ngrams", "--out", {str(tmp_path / 
 main(["inspect", {str(reviews)!r}])
 print("---")
 main(["predict", {str(model)!r}, "-"])
-assert "torch" not in sys.modules
+assert "torch" not in sys.modules and "matplotlib" not in sys.modules
 """
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run(

@@ -21,8 +21,8 @@ from .corpus.building import CUT, TRAIN, Shares, assign, checked_shares, cut, in
 from .corpus.corpus import Corpus
 from .corpus.filters import BATCH
 from .corpus.sources import SPLITS
+from .labelled.writing import markdown_table
 from .text import batches, fingerprints
-from ..display import markdown_table
 from ..storage.folders import PathLike, new_folder
 
 # %% ../../nbs/data/benchmark_layout.ipynb #64f4080a

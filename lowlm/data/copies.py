@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ENOUGH_WITHOUT_ADDRESSES', 'ENOUGH_WITHOUT_TAGS', 'OPENING', 'LONG_SENTENCE', 'cores', 'merged', 'Copies',
-           'corpus_fingerprints', 'has_seen', 'is_seen']
+           'corpus_fingerprints', 'seen_checker', 'is_seen']
 
 # %% ../../nbs/data/copies.ipynb #2c5481fb
 import re
@@ -157,7 +157,7 @@ def corpus_fingerprints(documents: Iterable[str]) -> Fingerprints:
     return np.unique(fingerprints(parts) ^ _IN_CORPUS)
 
 # %% ../../nbs/data/copies.ipynb #884fd027
-def has_seen(seen: Fingerprints) -> Callable[[str], bool]:
+def seen_checker(seen: Fingerprints) -> Callable[[str], bool]:
     "Return a quick test of whether one document repeats a `seen` text or stands in a seen corpus."
     known = np.unique(seen)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..data.corpus.ledger import Ledger, data_card
 from ..data.labelled.rows import LabelledTexts
-from ..display import escape_markdown, markdown_table
+from ..data.labelled.writing import escape_markdown, markdown_table
 from lowlm.evaluation.lineage import (
     Ingredient,
     corpus_ingredients,

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..display import markdown_table
+from ..data.labelled.writing import markdown_table
 from ..models.hub import base_name, cached_folder
 from ..storage.folders import PathLike
 from ..storage.manifest import read_manifest

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 
-from ..data.labelled.writing import Blocks, writer_for
-from ..display import Figure, escape_markdown, markdown_table
+from ..data.labelled.writing import Blocks, escape_markdown, markdown_table, writer_for
+from ..display import Figure
 from ..storage.messages import UserError
 
 # %% ../../nbs/evaluation/plots.ipynb #01a2010e

@@ -17,7 +17,7 @@ import pandas as pd
 from ..data.labelled.roles import for_scoring
 from ..data.labelled.rows import LabelledTexts
 from ..data.text import Flags
-from ..evaluation.assess import always, assess, remembers
+from ..evaluation.assess import assess, constant_answer, remembers
 from ..evaluation.metrics import holm, interval, over_seeds, p_value, resample_rows
 from ..evaluation.plots import plot_comparison, write_results
 from ..evaluation.report import with_report
@@ -28,7 +28,7 @@ from lowlm.experiments.cells import (
     contenders,
     experiment,
     reading_options,
-    resolved,
+    resolve_settings,
     run_cell,
     shared_splits,
 )
@@ -140,7 +140,7 @@ def _row(draws: dict[str, Any], p: float, cells: list[Cell]) -> dict[str, float]
 
 def _commonest_note(answer: list[str], rows: LabelledTexts) -> str:
     "Return what always giving the commonest `answer` scores on `rows`."
-    scores = resample_rows(rows, always(answer, rows))
+    scores = resample_rows(rows, constant_answer(answer, rows))
     return (
         f"Always giving the commonest answer has a macro-F1 of {100 * scores['macro_f1'][0]:.1f} "
         f"and an accuracy of {100 * scores['accuracy'][0]:.1f}."
@@ -211,7 +211,7 @@ def compare(
         return compare_language_models(corpus, given, out, settings, force, encoding)
 
     given = contenders(models or ["ngrams", "quick", "standard"], bases, grid)
-    chosen = {name: resolved(values | own, settings, "standard") for name, own in given.items()}
+    chosen = {name: resolve_settings(values | own, settings, "standard") for name, own in given.items()}
     if save_ensemble and (out is None or len(chosen) < 2):
         raise UserError("An ensemble needs at least two models to compare, and --out to be saved in.")
     if default_seeds and "seed" in values:

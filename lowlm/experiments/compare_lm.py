@@ -18,7 +18,7 @@ import pandas as pd
 from ..data.corpus.corpus import Corpus, as_sources
 from ..data.text import sentences
 from ..evaluation.plots import plot_comparison, write_results
-from .cells import experiment, request_seconds, resolved
+from .cells import experiment, request_seconds, resolve_settings
 from ..fast.memory import release_memory
 from ..models.backbone import Backbone, find_blocks
 from ..models.encoder import Encoder
@@ -51,7 +51,7 @@ _NOT_SETTINGS = ("corpus", "train")
 
 def _settings(values: dict[str, Any], file: PathLike | None) -> Settings:
     "Return the settings among a contender's `values`."
-    return resolved({key: value for key, value in values.items() if key not in _NOT_SETTINGS}, file, "adapt")
+    return resolve_settings({key: value for key, value in values.items() if key not in _NOT_SETTINGS}, file, "adapt")
 
 
 def _model_folders(

@@ -18,7 +18,7 @@ from ..data.labelled.rows import LabelledTexts
 from ..data.text import Flags
 from ..evaluation.metrics import Score, interval, over_seeds
 from ..evaluation.plots import plot_degradation, write_results
-from .cells import Split, experiment, reading_options, resolved, run_cell, shared_splits
+from .cells import Split, experiment, reading_options, resolve_settings, run_cell, shared_splits
 from .compare import answers
 from ..models.hub import seen_by
 from ..recipes.context import EmbeddingCache
@@ -116,7 +116,7 @@ def degrade(
     help. `out` gets the table and its curve, and makes the call resumable. Other `values` are options of `train`.
     """
     reading = reading_options(values)
-    recipe = resolved(values, settings, preset)
+    recipe = resolve_settings(values, settings, preset)
     with experiment(out, force, [labelled, valid, test, settings, recipe.base]) as (draft, work):
         data = LabelledTexts.read(labelled, **reading)
         notes: list[str] = []

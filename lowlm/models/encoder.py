@@ -77,7 +77,7 @@ class Encoder:
     known: dict[str, Floats] = field(default_factory=dict, repr=False)
     logits: bool = False  # whether the backbone has a classification head, to be read in the same pass
 
-    def _pool(self, ids: torch.Tensor) -> torch.Tensor:
+    def pool(self, ids: torch.Tensor) -> torch.Tensor:
         output = self.backbone(ids, output_hidden_states=True)
         mask = (ids != PAD)[..., None]  # [rows, length, 1]
         top = len(output.hidden_states) - 1
@@ -90,7 +90,7 @@ class Encoder:
     def __call__(self, texts: Sequence[str], *, remember: bool = False) -> Floats:
         "Return a row for each of `texts`. With `remember`, they are never computed again."
         new = [text for text in dict.fromkeys(texts) if text not in self.known]
-        fresh = dict(zip(new, mean_over_chunks(self.backbone, new, self._pool))) if new else {}
+        fresh = dict(zip(new, mean_over_chunks(self.backbone, new, self.pool))) if new else {}
         if remember:
             self.known.update(fresh)
         return np.stack([fresh[text] if text in fresh else self.known[text] for text in texts])

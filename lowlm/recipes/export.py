@@ -64,7 +64,7 @@ def _converted(predictor: Predictor, cut: Callable[[Any], Any], sample: Sequence
         return Exported(predictor.calibration, to_graph(copy, lambda net: lambda ids: net(ids).logits, sample))
     if isinstance(encoder := getattr(predictor, "encoder", None), Encoder):
         copy = narrowed(encoder.backbone, cut(encoder.backbone.tokenizer))
-        graph: Any = {"encoder": to_graph(copy, lambda net: replace(encoder, backbone=net)._pool, sample)}
+        graph: Any = {"encoder": to_graph(copy, lambda net: replace(encoder, backbone=net).pool, sample)}
         return replace(predictor, **graph)
     return predictor
 

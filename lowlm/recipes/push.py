@@ -19,7 +19,7 @@ import numpy as np
 from .. import __version__
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.sources import SPLITS
-from ..data.labelled.reading import MARK
+from ..data.labelled.reading import TRANSLATION_COLUMNS
 from ..data.labelled.rows import LabelledTexts
 from ..evaluation.cards import corpus_card, translated_card
 from ..evaluation.lineage import front_matter, hub_licence
@@ -64,14 +64,17 @@ def _translated(source: Any, licence: str | None) -> Parcel:
     data = LabelledTexts.read(source)
     if not data.translations():
         raise UserError(
-            f"{data.name} has no column {MARK[0]!r}, so `lowlm translate` did not write it. "
+            f"{data.name} has no column {TRANSLATION_COLUMNS[0]!r}, so `lowlm translate` did not write it. "
             "lowlm pushes a model folder, a corpus folder or a translated set, and never your own labelled rows."
         )
     rows = data.take(np.array([text in data.marks for text in data.texts]))
     if len(rows) < len(data):
         say(f"Note: Rows that are not translations, which stay behind: {len(data) - len(rows):,}.")
     columns = {"text": rows.texts} | rows.label_table()
-    records = (dict(zip(columns, cells)) | dict(zip(MARK, rows.marks[cells[0]])) for cells in zip(*columns.values()))
+    records = (
+        dict(zip(columns, cells)) | dict(zip(TRANSLATION_COLUMNS, rows.marks[cells[0]]))
+        for cells in zip(*columns.values())
+    )
     lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
     card = translated_card(rows, licence or "unknown")
     return Parcel("dataset", {"train.jsonl": lines.encode()}, card)

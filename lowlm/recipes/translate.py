@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import regex
 from safetensors.numpy import load, save
 
-from ..data.labelled.reading import MARK, ORIGINAL
+from ..data.labelled.reading import ORIGINAL, TRANSLATION_COLUMNS
 from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.writing import writer_for
 from ..data.text import passages, sentences, tidy
@@ -111,7 +111,9 @@ def _as_table(data: LabelledTexts, texts: list[str], mark: list[str]) -> "pd.Dat
     import pandas as pd
 
     labels = {name: cells + [""] * len(data.unlabelled) for name, cells in data.label_table().items()}
-    return pd.DataFrame({"text": texts} | labels | {ORIGINAL: data.texts + data.unlabelled} | dict(zip(MARK, mark)))
+    return pd.DataFrame(
+        {"text": texts} | labels | {ORIGINAL: data.texts + data.unlabelled} | dict(zip(TRANSLATION_COLUMNS, mark))
+    )
 
 
 def _remarks(texts: list[str], originals: list[str], licence: str) -> Iterator[str]:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy.special import entr
 from torch.nn import functional as F
 
-from ..data.copies import has_seen
+from ..data.copies import seen_checker
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.sources import Split
 from ..data.text import Fingerprints
@@ -180,7 +180,7 @@ def _starts_of(texts: list[str], limit: int) -> list[str]:
 def unseen_texts(corpus: Corpus, seen: Fingerprints, limit: int, split: Split = "test") -> dict[str, list[str]]:
     "Return by source about `limit` bytes in all of the documents of `split`, without those that a model has `seen`."
     names = [source["name"] for source in corpus.ledger["sources"]]
-    skip = has_seen(seen)
+    skip = seen_checker(seen)
     share = limit // len(names)
     pools = {name: list(corpus.sample(split, max(share, _POOL_BYTES), name, skip=skip)) for name in names}
     return {name: _starts_of(texts, share) for name, texts in pools.items() if texts}

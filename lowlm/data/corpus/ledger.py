@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from .sources import Reading
-from ...display import markdown_table
+from ..labelled.writing import markdown_table
 
 # %% ../../../nbs/data/corpus/ledger.ipynb #7a0755b8
 Ledger = dict[str, Any]
