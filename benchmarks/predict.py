@@ -34,6 +34,18 @@ def pipeline(args, tuned=False):
     return lambda texts: [answer["label"] for answer in classify(texts)]
 
 
+def sorted_pipeline(args):
+    """The tuned pipeline, on texts in order of length, so that its batches have little padding."""
+    in_given_order = pipeline(args, tuned=True)
+
+    def classify(texts):
+        order = np.argsort([len(text) for text in texts])
+        answers = in_given_order([texts[i] for i in order])
+        return [answers[i] for i in np.argsort(order)]
+
+    return classify
+
+
 def onnx_runtime(args):
     """Dynamic int8, on batches sorted by length."""
     import onnxruntime
@@ -88,6 +100,7 @@ def main():
         "lowlm-without-int8": lambda: ours(args, Hardware.find(precision=args.precision).precision),
         "pipeline-defaults": lambda: pipeline(args),
         "pipeline-tuned": lambda: pipeline(args, tuned=True),
+        "pipeline-sorted": lambda: sorted_pipeline(args),
         "onnxruntime-int8": lambda: onnx_runtime(args),
     }
     for name in args.only or contenders:

@@ -1,6 +1,9 @@
 """The classifier's Learner, on tiny networks of each family."""
 
 import math
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -212,7 +215,7 @@ def test_a_cpu_without_bf16_instructions_gets_fp32(monkeypatch):
     assert best_precision(torch.device("cpu")) == "fp32"
 
 
-@pytest.mark.skipif(not has_fast_int8() or torch.cuda.is_available(), reason="needs a CPU with VNNI instructions")
+@pytest.mark.skipif(not has_fast_int8() or torch.cuda.is_available(), reason="needs a CPU with AVX2 instructions")
 def test_eight_bit_reading_is_close_to_the_plain_one_and_follows_training(tmp_path):
     base = tiny_base(tmp_path / "base", hidden_size=256, intermediate_size=512, num_hidden_layers=2)
     learn, texts = learner(base, precision="auto"), [*make_reviews(30, seed=1).text, "enak " * 200]
@@ -226,6 +229,25 @@ def test_eight_bit_reading_is_close_to_the_plain_one_and_follows_training(tmp_pa
     )
     assert np.allclose(fast, [learn.predict(text)[2][1] for text in texts], atol=5e-3)
     assert lowlm.load(tmp_path / "model").predict(texts).p_good.equals(fast)
+
+
+@pytest.mark.skipif(not has_fast_int8(), reason="needs a CPU with AVX2 instructions")
+def test_a_processor_with_only_avx2_reads_in_eight_bits_without_overflow():
+    script = """
+import torch
+from lowlm.fast.int8 import Int8Linear, LatestInput, _hadamard
+from lowlm.models.hardware import Hardware
+
+hardware = Hardware.find("cpu")
+assert (hardware.precision, hardware.int8) == ("fp32", True)
+largest = (torch.ones(64, 4, 64) @ _hadamard(torch.float32)).flatten(1)  # every level is the top one, once rotated
+linear = torch.nn.Linear(256, 64, bias=False).requires_grad_(False)
+linear.weight.copy_(largest)
+for rows in (largest, largest[:1]):
+    assert torch.allclose(Int8Linear(linear, torch.float32, LatestInput())(rows), linear(rows), rtol=1e-3)
+"""
+    limits = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | limits, check=True)
 
 
 def test_threads_that_share_a_model_get_their_own_answers(tmp_path):

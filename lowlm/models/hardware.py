@@ -32,16 +32,14 @@ def best_precision(device: torch.device) -> str:
         if generation >= _AMPERE:
             return "bf16"
         return "fp16" if generation == _VOLTA else "fp32"
-    if device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()):
-        return "bf16"
-    return "fp32"
+    if device.type != "cpu" or torch.backends.cpu.get_cpu_capability() != "AVX512":  # which the user may have limited
+        return "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported() else "fp32"
 
 
 def has_fast_int8() -> bool:
-    "Return whether the CPU has VNNI instructions."
-    capabilities = torch.cpu.get_capabilities()
-    has_vnni = capabilities.get("avx512_vnni") or capabilities.get("avx_vnni")
-    return bool(torch.backends.mkldnn.is_available() and has_vnni)
+    "Return whether the CPU multiplies 8-bit integers faster than floats, as any with AVX2 does."
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 # %% ../../nbs/models/hardware.ipynb #4e8ff687
 def _find_device(name: str) -> torch.device:
