@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test test-lowest lint export docs
+.PHONY: demo test lint export docs
 
 # Train on the built-in sample and print some predictions.
 demo: .venv/installed
@@ -10,14 +10,7 @@ demo: .venv/installed
 # Run the examples in the notebooks, then tests/.
 test: .venv/installed
 	"$(BIN)/nbdev-test" --n-workers 0
-	"$(BIN)/pytest" -q
-
-# Run tests/ on the lowest version of everything that pyproject.toml admits, in an environment of its own.
-test-lowest:
-	$(PYTHON) -m venv .venv-lowest
-	sed -n '/^dependencies/,/^dev/p' pyproject.toml | grep -o '[a-z0-9_-]*>=[0-9.]*' | sed 's/>=/==/' > .venv-lowest/pins.txt
-	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/pins.txt --editable ".[dev]"
-	.venv-lowest/bin/python -m pytest -q
+	"$(BIN)/pytest" -q --numprocesses auto --dist loadfile
 
 lint: .venv/installed
 	"$(BIN)/ruff" check

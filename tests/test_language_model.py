@@ -141,7 +141,7 @@ def test_the_javanese_papers_stages(corpus, any_base, tmp_path, monkeypatch):
             trained = [
                 i for i, group in enumerate(self.opt.param_lists) if any(weight.grad is not None for weight in group)
             ]
-            seen.append((tuple(trained), self.opt.hypers[0]["lr"]))
+            seen.append((tuple(trained), self.opt.param_groups[0]["lr"]))
 
     monkeypatch.setattr("lowlm.training.callbacks.Bar", lambda title: Watch())
     lowlm.pretrain(corpus, base=any_base, preset="gradual-transfer", out=tmp_path / "lm")

@@ -69,7 +69,7 @@ class Watch(Callback):
         self.rates, self.trained = [], []
 
     def before_step(self):
-        self.rates.append([hyper["lr"] for hyper in self.opt.hypers])
+        self.rates.append([hyper["lr"] for hyper in self.opt.param_groups])
         self.trained.append(tuple(any(weight.grad is not None for weight in group) for group in self.opt.param_lists))
 
 

@@ -218,7 +218,7 @@ def test_a_txt_file_that_is_plainly_a_table(saved, header, delimiter, options):
 @pytest.mark.parametrize("name", ["data.txt", "data.train", "data.tsv"])
 @pytest.mark.parametrize("line", ["__label__{1} {0}", "__label__{1}\t{0}", "__label__{1} , {0}", "{0} __label__{1}"])
 def test_fasttext(saved, name, line):
-    path = saved("\n".join(map(line.format, TEXTS, LABELS)), name)
+    path = saved("\n".join(map(line.format, TEXTS, LABELS, strict=False)), name)
     assert read(path) == (["text", "label"], rows_of(TEXTS, LABELS), [])
     assert list(read_texts(Source(path, documents="auto"))) == TEXTS
 

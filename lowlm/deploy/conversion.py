@@ -149,7 +149,7 @@ def _smoothed_graph(backbone: Backbone, read: Reader, sample: Sequence[str]) -> 
         with torch.no_grad():
             smooth(backbone.network, lambda: list(map(read, chunks)))
             return _trace(backbone, read)
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except Exception as error:  # the exporter and the runtime each have errors of their own
         reason = str(error).strip().partition("\n")[0][:200]

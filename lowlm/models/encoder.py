@@ -56,7 +56,7 @@ def _run_chunks(backbone: Backbone, chunks: Sequence[Ids], run: Callable[[torch.
             results.append(read_batch(hardware, run, ids.to(hardware.device)).float().cpu())
             bar.update(ids.numel())
     order = np.argsort(np.concatenate(batches))
-    return torch.cat(results).numpy()[order]
+    return np.asarray(torch.cat(results).numpy()[order])
 
 
 def mean_over_chunks(backbone: Backbone, texts: Sequence[str], run: Callable[[torch.Tensor], torch.Tensor]) -> Floats:

@@ -29,7 +29,7 @@ def _row_weights(targets: Flags, multi_label: bool) -> Floats:
     "Return a weight for each row, so that exclusive classes count equally."
     if multi_label:
         return np.ones(len(targets))
-    classes = max(1, targets.any(0).sum())
+    classes = max(1, int(targets.any(0).sum()))
     class_weights = len(targets) / classes / np.maximum(targets.sum(0), 1)
     return np.asarray(targets @ class_weights)
 

@@ -171,7 +171,7 @@ def _starts_of(texts: list[str], limit: int) -> list[str]:
     "Return about `limit` bytes of `texts`, cutting each as short as still fills the limit."
     sizes = np.array([len(text.encode()) for text in texts])
     cut = _SHORTEST_CUT
-    while np.minimum(sizes, cut).sum() < min(limit, sizes.sum()):
+    while np.minimum(sizes, cut).sum() < min(limit, int(sizes.sum())):
         cut = int(1.1 * cut)
     count = np.searchsorted(np.minimum(sizes, cut).cumsum(), limit) + 1
     return [text.encode()[:cut].decode(errors="ignore") for text in texts[:count]]

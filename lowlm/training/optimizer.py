@@ -73,6 +73,6 @@ class FusedAdamW(Optimizer):
         if not any(groups):
             return
         divisor = _clipping_divisor([weight for group in groups for weight in group], self.clip)
-        for group, hyper in zip(groups, self.hypers):
+        for group, hyper in zip(groups, self.param_groups):
             self._update([weight for weight in group if weight.ndim > 1], hyper, hyper["wd"], divisor)
             self._update([weight for weight in group if weight.ndim <= 1], hyper, 0.0, divisor)

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastai.callback.core import Callback
+from fastai.optimizer import set_hyper
 
 from ..storage.settings import Settings, WrittenStage
 
@@ -142,9 +143,9 @@ class Schedule(Callback):
             for i, group in enumerate(groups):
                 for weight in group:
                     weight.requires_grad_(i in trained)
-        self.opt.set_hyper("lr", [rate * height for rate in group_rates(stage.lr, len(groups))])
+        set_hyper(self.opt, "lr", [rate * height for rate in group_rates(stage.lr, len(groups))])
         if stage.momentum:
-            self.opt.set_hyper("mom", stage.momentum[0] + (stage.momentum[-1] - stage.momentum[0]) * height)
+            set_hyper(self.opt, "mom", stage.momentum[0] + (stage.momentum[-1] - stage.momentum[0]) * height)
 
     def after_batch(self) -> None:
         now = time.monotonic()

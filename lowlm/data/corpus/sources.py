@@ -114,14 +114,14 @@ def read_chunks(path: Path, name: str) -> Iterator[bytes]:
         yield from _Allowance(path, name).read(stream)
 
 # %% ../../../nbs/data/corpus/sources.ipynb #4e78c1d0
-def _zip_members(path: Path) -> Generator[tuple[str, IO[bytes]], None, None]:
+def _zip_members(path: Path) -> Generator[tuple[str, IO[bytes]]]:
     with zipfile.ZipFile(path) as zipped:
         for member in sorted(zipped.namelist()):
             if not member.endswith("/"):
                 yield member, zipped.open(member)
 
 
-def _tar_members(path: Path, allowance: _Allowance) -> Generator[tuple[str, IO[bytes]], None, None]:
+def _tar_members(path: Path, allowance: _Allowance) -> Generator[tuple[str, IO[bytes]]]:
     with tarfile.open(path) as tar:
         for member in tar:
             if member.isfile() and (stream := tar.extractfile(member)):
