@@ -1,6 +1,7 @@
 import csv
 import io
 import random
+import shutil
 
 import pandas as pd
 import pytest
@@ -74,3 +75,15 @@ def cli(capsys):
 
 def csv_rows(text):
     return list(csv.DictReader(io.StringIO(text)))
+
+
+@pytest.fixture
+def page():
+    """A page in the Chromium that is on the path."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if program is None:
+        pytest.skip("needs Chromium on the path")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program).new_page()
