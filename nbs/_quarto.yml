@@ -47,6 +47,7 @@ website:
           - auto: vocab
           - auto: data
           - auto: storage
+          - auto: pages
           - auto: cli
           - display.ipynb
 
