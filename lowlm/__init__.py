@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .evaluation.plots import plot_confusion as plot_confusion
     from .evaluation.plots import plot_degradation as plot_degradation
     from .predictors.model import Model as Model
-    from .predictors.model import load as load
+    from .recipes.load import load as load
     from .predictors.predictor import Predictor as Predictor
     from .models.tiny import tiny_base as tiny_base
     from .recipes.parts import PartRecipe as PartRecipe
@@ -60,7 +60,7 @@ _HOMES = {
     "evaluate": "recipes.evaluate",
     "export": "recipes.export",
     "lm_learner": "training.language_model",
-    "load": "predictors.model",
+    "load": "recipes.load",
     "mislabelled": "experiments.review",
     "plot_comparison": "evaluation.plots",
     "plot_confusion": "evaluation.plots",

@@ -1931,6 +1931,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'lowlm/recipes/fine_tuning.py'),
                                            'lowlm.recipes.fine_tuning.fine_tuning_cost': ( 'recipes/fine_tuning.html#fine_tuning_cost',
                                                                                            'lowlm/recipes/fine_tuning.py')},
+            'lowlm.recipes.load': {'lowlm.recipes.load.load': ('recipes/load.html#load', 'lowlm/recipes/load.py')},
             'lowlm.recipes.parts': { 'lowlm.recipes.parts.FineTuning': ('recipes/parts.html#finetuning', 'lowlm/recipes/parts.py'),
                                      'lowlm.recipes.parts.FineTuning.base': ( 'recipes/parts.html#finetuning.base',
                                                                               'lowlm/recipes/parts.py'),
