@@ -27,11 +27,11 @@ from ..data.labelled.splits import folds, held_out
 from ..data.text import Fingerprints
 from ..evaluation.report import with_report
 from ..fast.memory import release_memory
-from ..models.hub import base_name, seen_by
+from ..models.hub import base_name, seen_by, size_of
 from ..recipes.blending import Collapsed
 from ..recipes.context import Context, EmbeddingCache
 from ..recipes.parts import bases_of, part_titles
-from ..recipes.train import check_preset, size_of, train_classifier
+from ..recipes.train import check_preset, train_classifier
 from ..recipes.workspace import Runner, Workspace, work_key
 from ..storage.folders import PathLike, folder_size, new_file
 from ..storage.messages import UserError
