@@ -45,5 +45,6 @@ def words(text: str) -> list[str]:
 def without(text: str, spans: list[Span]) -> str:
     "Return `text` with the words at `spans` deleted."
     for start, end in sorted(spans, reverse=True):
-        text = text[:start] + text[end:]
+        gap = "" if text[start].isalnum() else " "  # a sign may be all that stands between two words
+        text = text[:start] + gap + text[end:]
     return text

@@ -7,7 +7,8 @@ __all__ = ['predict_file']
 
 # %% ../../nbs/recipes/predict.ipynb #ceb667e8
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -16,39 +17,49 @@ from ..data.labelled.delimited import Row
 from ..data.labelled.inputs import report_notes
 from ..data.labelled.tables import Table, open_table
 from ..data.labelled.writing import deliver
-from ..predictors.model import Model, load, make_room
+from ..predictors.model import Model, check_confidence, load, make_room
 from ..storage.folders import PathLike
-from ..storage.messages import progress
+from ..storage.messages import progress, say
 
-# %% ../../nbs/recipes/predict.ipynb #ac9c89e9
+# %% ../../nbs/recipes/predict.ipynb #73420c2b
 _BLOCK_ROWS = 8192
 _DECIMALS = 6  # of a probability: more would only show rounding
 
 
-def _rounded(numbers: Any) -> list[float | None]:
-    "Return `numbers` as cells, with an empty one for NaN."
-    return [None if math.isnan(number) else number for number in numbers.round(_DECIMALS).tolist()]
+def _cells(column: Any) -> list[Any]:
+    "Return a `column` of words as it is, and an array of numbers rounded, with an empty cell for NaN."
+    if isinstance(column, list):
+        return column
+    return [None if math.isnan(number) else number for number in column.round(_DECIMALS).tolist()]
 
 
-def _answered(model: Model, table: Table, rows: Iterator[Row], columns: list[int]) -> Iterator[list[list[Any]]]:
-    "Yield blocks of `rows`, each row with the model's answers after its cells."
+def _answered(
+    answer: Callable[[list[str]], dict[str, Any]], table: Table, rows: Iterator[Row], columns: list[int]
+) -> Iterator[list[list[Any]]]:
+    "Yield blocks of `rows`, each row with the columns from `answer` after its cells."
+    doubtful = 0
     with progress(None, "Predicting", unit="row") as bar:
         while block := [cells for _, cells in islice(rows, _BLOCK_ROWS)]:
-            labels, *numbers = model.answers([row_text(cells, columns) for cells in block]).values()
-            yield [[*cells, *answers] for cells, *answers in zip(block, labels, *map(_rounded, numbers))]
+            texts = [row_text(cells, columns) for cells in block]
+            found = answer(texts)
+            doubtful += sum(bool(text.strip()) and not label for text, label in zip(texts, found["prediction"]))
+            yield [[*cells, *answers] for cells, *answers in zip(block, *map(_cells, found.values()))]
             bar.update(len(block))
     report_notes(table)
+    if doubtful:
+        say(f"Note: Rows left unanswered because their confidence is below --min-confidence: {doubtful:,}.")
 
 # %% ../../nbs/recipes/predict.ipynb #4a645bf4
 def _predictions(
-    model: Model, source: Any, text: Names, reading: dict[str, Any]
+    model: Model, source: Any, text: Names, reading: dict[str, Any], **options: Any
 ) -> tuple[list[str], Iterator[list[list[Any]]]]:
     "Return the names of the output's columns, and its rows in blocks."
     table = open_table(source, expect=as_names(text) + model.layout.text_columns, **reading)
     top = list(islice(table.rows, SAMPLE_ROWS))
     columns = find_text_columns(table, top, text, usual=model.layout.text)
-    added = list(model.answers([]))
-    return make_room(table.columns, added) + added, _answered(model, table, chain(top, table.rows), columns)
+    answer = partial(model.answers, **options)
+    added = list(answer([]))
+    return make_room(table.columns, added) + added, _answered(answer, table, chain(top, table.rows), columns)
 
 
 def predict_file(
@@ -57,8 +68,14 @@ def predict_file(
     out: PathLike | IO[str],
     *,
     text: Names = None,
+    explain: bool = False,
+    min_confidence: float = 0,
     force: bool = False,
     **reading: Any,
 ) -> None:
     "Write each row of `source` with the answers, to a file or as CSV to a stream. `reading` goes to `open_table`."
-    deliver(out, lambda: _predictions(load(model), source, text, reading), force=force, inputs=[model, source])
+    check_confidence(min_confidence)
+    options = {"explain": explain, "min_confidence": min_confidence}
+    deliver(
+        out, lambda: _predictions(load(model), source, text, reading, **options), force=force, inputs=[model, source]
+    )

@@ -99,7 +99,8 @@ def _other_uses(table: Table, group: str | None) -> list[int]:
     if is_marked(table) and has_column(table, ORIGINAL):
         columns.append(table.column(ORIGINAL))
     if _is_predicted(table):
-        columns += [i for i, name in enumerate(table.columns) if name == "confidence" or name.startswith("p_")]
+        added = ("confidence", "explanation")
+        columns += [i for i, name in enumerate(table.columns) if name in added or name.startswith("p_")]
     return columns
 
 # %% ../../../nbs/data/labelled/reading.ipynb #5c9845c0
