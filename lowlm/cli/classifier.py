@@ -70,7 +70,8 @@ def _add_demo(commands: Any) -> None:
 def _predict(args: Namespace) -> None:
     from lowlm.recipes.predict import predict_file
 
-    predict_file(args.model, args.file, args.out or sys.stdout, force=args.force, **reading(args))
+    options = {"explain": args.explain, "min_confidence": args.min_confidence, "force": args.force}
+    predict_file(args.model, args.file, args.out or sys.stdout, **options, **reading(args))
 
 
 def _add_predict(commands: Any) -> None:
@@ -80,6 +81,8 @@ def _add_predict(commands: Any) -> None:
     add("file", metavar="FILE", help="a table, a .txt with a text on each line, or - for standard input")
     add("--out", metavar="FILE", help="write .csv, .tsv, .xlsx, .jsonl or .parquet instead")
     add("--force", action="store_true", help="replace that file")
+    add("--explain", action="store_true", help="add a column with the words that spoke most for each answer")
+    add("--min-confidence", metavar="P", type=float, default=0, help="leave rows below this, such as 0.8, unanswered")
     add_reading(parser, labels=False)
 
 # %% ../../nbs/cli/classifier.ipynb #92838c49
