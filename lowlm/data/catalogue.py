@@ -15,10 +15,10 @@ from itertools import product
 from pathlib import Path
 
 from .corpus.sources import SPLITS, Source
-from .downloads import NotFound, cache_folder, download
+from .downloads import NotFound, download
 from .labelled.tables import open_table
 from ..storage.decoding import read_lines
-from ..storage.folders import new_file, shipped
+from ..storage.folders import cache_folder, new_file, shipped
 from ..storage.messages import UserError, unknown
 
 # %% ../../nbs/data/catalogue.ipynb #58a3d63f

@@ -90,7 +90,7 @@ class WorkingRows(nn.Module):
         others = ids[self.slots[ids] < 0]
         self._note_changing(torch.cat([self.ids, others]))
         for whole, rows, values in zip(self.whole, self.rows, saved):
-            whole.data[ids] = values.to(whole)
+            whole.data[ids] = values.to(whole.device, whole.dtype)
             rows.data.copy_(whole.data[self.ids])
         self.rows_moved = not ids[: len(self.ids)].equal(self.ids)
 

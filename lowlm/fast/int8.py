@@ -89,14 +89,19 @@ def _top_weight_level() -> int:
     return _TOP_LEVEL if (_product(inputs, weights, torch.float32) == exact).all() else _SEVEN_BITS
 
 # %% ../../nbs/fast/int8.ipynb #6acb72a4
+def _first_rows(linear: nn.Linear, count: int) -> torch.Tensor:
+    "Return a copy of `count` rows of the weights. If those are on disk, they stay there."
+    return linear.weight.detach()[torch.arange(count)]
+
+
 class Int8Linear:
     "The forward pass of `linear`, with results in `dtype`."
 
     def __init__(self, linear: nn.Linear, dtype: torch.dtype, latest: LatestInput) -> None:
-        levels, scales = _quantise(linear.weight.detach().to(dtype), _top_weight_level())
+        levels, scales = _quantise(_first_rows(linear, linear.out_features).to(dtype), _top_weight_level())
         self.weights = _pack(levels, scales[:, 0])
         self.bias = torch.zeros(len(levels), dtype=dtype) if linear.bias is None else linear.bias.detach().to(dtype)
-        self.first_row = linear.weight[0].clone()  # tells whether `linear` has been trained since
+        self.first_row = _first_rows(linear, 1)  # tells whether `linear` has been trained since
         self.latest = latest
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
@@ -129,7 +134,7 @@ class Int8Layers:
     def take_over(self, stack: ExitStack) -> None:
         "Run the layers in 8 bits until `stack` closes."
         for linear in self.linears:
-            if linear not in self.made or not self.made[linear].first_row.equal(linear.weight[0]):
+            if linear not in self.made or not self.made[linear].first_row.equal(_first_rows(linear, 1)):
                 self.made[linear] = Int8Linear(linear, self.dtype, self.latest)
             patch_method(stack, linear, self.made[linear])
         stack.callback(self.latest.forget)

@@ -6,6 +6,7 @@
 __all__ = ['PAD', 'find_blocks', 'give_padding', 'Backbone']
 
 # %% ../../nbs/models/backbone.ipynb #86f8d049
+import copy
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,21 +14,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..fast.int8 import Int8Layers
+from ..fast.on_disk import OnDisk, open_weights
 from ..fast.patches import keep_fourier_exact, patch_method
 from ..fast.paths import speed_up_inference
 from . import awd_lstm, fnet  # noqa: F401 (importing them lets the Auto classes open their folders)
 from .hardware import Hardware, seeded
-from .hub import fetch_base, quietly
+from .hub import fetch_base, network_files, quietly
+from .weights_file import compact_types, weights_to_save, write_weights
 from ..storage.folders import PathLike
-from ..storage.manifest import check_weights, make_contained
+from ..storage.manifest import check_weights, checksums, make_contained
 from ..storage.messages import UserError
 from ..vocab.ids import Ids, cut
 
@@ -131,11 +135,25 @@ def give_padding(tokenizer: Any) -> None:
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
 
+# %% ../../nbs/models/backbone.ipynb #d7977e23
+_WEIGHTS = "model.safetensors"
+
+
+def _from_pretrained(folder: Path, head: Any, on_cpu: bool, options: dict[str, Any]) -> Any:
+    "Return what `head.from_pretrained` does. If it is for the CPU, the large matrices are left on disk."
+    weights = open_weights(folder / _WEIGHTS) if on_cpu and (folder / _WEIGHTS).is_file() else {}
+    if not hasattr(head, "from_config") or not any(isinstance(weight, OnDisk) for weight in weights.values()):
+        return head.from_pretrained(folder, **options)
+    config, others = AutoConfig.from_pretrained(folder, return_unused_kwargs=True, **options)
+    with torch.device("meta"):  # an Auto class takes no weights, so it only chooses the class that does
+        chosen = type(head.from_config(copy.deepcopy(config), trust_remote_code=False))
+    return chosen.from_pretrained(None, config=config, state_dict=weights, **others | {"dtype": options["dtype"]})
+
 # %% ../../nbs/models/backbone.ipynb #9fb89145
-def _read_network(folder: Path, head: Any, config: dict[str, Any]) -> tuple[Any, bool]:
+def _read_network(folder: Path, head: Any, on_cpu: bool, config: dict[str, Any]) -> tuple[Any, bool]:
     "Return the network in `folder`, and whether its head is untrained."
     options = {"dtype": torch.float32, "trust_remote_code": False, "ignore_mismatched_sizes": True}
-    network, report = head.from_pretrained(folder, output_loading_info=True, **options, **config)
+    network, report = _from_pretrained(folder, head, on_cpu, options | config | {"output_loading_info": True})
     absent = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
     needed = {*find_blocks(network).parameters(), network.get_input_embeddings().weight}
     for name, weight in network.named_parameters():
@@ -146,15 +164,29 @@ def _read_network(folder: Path, head: Any, config: dict[str, Any]) -> tuple[Any,
     new_head = any("pooler" not in name and "seq_relationship" not in name for name in absent)
     return network, new_head
 
+# %% ../../nbs/models/backbone.ipynb #60bccb33
+_IN_USE: WeakValueDictionary[str, Any] = WeakValueDictionary()  # tokenizers, by the checksums of their files
 
+
+def _read_tokenizer(folder: Path) -> Any:
+    "Return the tokenizer in `folder`: one that is in use already, if it has gained no tokens."
+    names = [name for name in network_files(folder) if not name.endswith((".safetensors", ".bin"))]
+    key = str(checksums(folder, names))
+    tokenizer = _IN_USE.get(key)
+    if tokenizer is None or len(tokenizer) != tokenizer.size_when_read:
+        tokenizer = _IN_USE[key] = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        tokenizer.size_when_read = len(tokenizer)
+    return tokenizer
+
+# %% ../../nbs/models/backbone.ipynb #473be4f7
 def _read_base(
-    base: PathLike, folder: Path, head: Any, tokenizer: Any, config: dict[str, Any]
+    base: PathLike, folder: Path, head: Any, tokenizer: Any, on_cpu: bool, config: dict[str, Any]
 ) -> tuple[Any, Any, bool]:
     "Return the network in the `folder` of `base`, its tokenizer unless one is given, and whether its head is new."
     try:
-        network, new_head = _read_network(folder, head, config)
+        network, new_head = _read_network(folder, head, on_cpu, config)
         if tokenizer is None:
-            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            tokenizer = _read_tokenizer(folder)
     except Exception as error:  # each file format fails in its own way
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"Cannot load the network in {base}: {reason}. Get a fresh copy, or use another.") from None
@@ -169,7 +201,8 @@ def _place(network: Any, hardware: Hardware) -> Any:
     if hardware.device.type == "cpu" and hardware.precision == "fp32":
         # A matrix product rounds by where its weights lie in memory, and in a mapped file they lie anywhere.
         for weight in set(network.parameters()) - {network.get_input_embeddings().weight}:
-            weight.data = weight.data.clone()
+            if not isinstance(weight, OnDisk):
+                weight.data = weight.data.clone()
     return network.to(hardware.device).eval()
 
 
@@ -177,8 +210,9 @@ def _save(network: Any, tokenizer: Any, folder: Path) -> None:
     with quietly(), ExitStack() as stack:
         # Under torchrun, transformers would save in the first process only, but each has a folder of its own.
         patch_method(stack, network, lambda main: True, "should_save_on_this_rank")
-        network.save_pretrained(folder)
+        network.save_pretrained(folder, state_dict={})  # the configuration alone
         tokenizer.save_pretrained(folder)
+    write_weights(folder / _WEIGHTS, weights_to_save(network), compact_types(network))
     make_contained(folder)
 
 # %% ../../nbs/models/backbone.ipynb #b8be07a7
@@ -210,10 +244,11 @@ class Backbone:
         "Load a Hub name or a folder under `head`, an Auto class of transformers. `seed` starts any new weights."
         folder = fetch_base(base)
         hardware = hardware or Hardware.find()
+        on_cpu = hardware.device.type == "cpu"
         if (folder / "lowlm.json").exists():
             check_weights(folder)
         with quietly(), seeded(seed):
-            network, tokenizer, new_head = _read_base(base, folder, head, tokenizer, config)
+            network, tokenizer, new_head = _read_base(base, folder, head, tokenizer, on_cpu, config)
         return cls(_place(network, hardware), tokenizer, hardware, new_head)
 
     @property
@@ -249,6 +284,11 @@ class Backbone:
         "Return the ids of each whole text. A `[SEP]` that a user typed is ordinary text."
         return _tokenize(self.tokenizer, texts)
 
+    def add_tokens(self, tokens: list[str]) -> int:
+        "Give this backbone a tokenizer of its own that has `tokens`, and return how many were new."
+        vars(self)["tokenizer"] = copy.deepcopy(self.tokenizer)
+        return int(self.tokenizer.add_tokens(tokens))
+
     def chunks(self, texts: Sequence[str]) -> list[list[Ids]]:
         "Return each text as equal chunks that fit the network, so that a long one counts in full."
         return [cut(ids, *self.frame, self.max_length, self.tokenizer.pad_token_id) for ids in self.tokenize(texts)]
@@ -275,6 +315,6 @@ class Backbone:
             yield
 
     def save(self, folder: Path) -> None:
-        "Write an ordinary transformers model into `folder`."
+        "Write an ordinary transformers model into `folder`. A large one is rounded to fewer bits."
         self.tokenizer.model_max_length = self.max_length
         _save(self.network, self.tokenizer, folder)

@@ -17,6 +17,7 @@ import torch
 from torch import nn
 
 from ..data.corpus.corpus import Corpus
+from ..fast.on_disk import with_more_rows
 from .backbone import Backbone, give_padding
 from .hardware import seeded
 from .hub import quietly
@@ -42,11 +43,21 @@ def _shifting_weights(backbone: Backbone) -> set[torch.Tensor]:
     return {table.weight for table in tables if table.padding_idx is not None} - _token_weights(backbone)
 
 
+def _moved_rows(weight: torch.Tensor, transfer: Transfer) -> torch.Tensor:
+    "Return `weight` moved by `transfer`. If that draws on few rows, only they are read."
+    used = np.unique(transfer.mix.indices)
+    needs_mean = not np.diff(transfer.mix.indptr).all()
+    if not needs_mean and 2 * len(used) < len(weight):
+        weight = weight[torch.from_numpy(used).long()]
+        transfer = replace(transfer, mix=transfer.mix[:, used])
+    return torch.from_numpy(transfer(weight.cpu().numpy()))
+
+
 def _moved_weights(backbone: Backbone, transfer: Transfer, shift: int) -> dict[str, torch.Tensor]:
     "Return every weight of `backbone` by name, with tokens moved by `transfer` and positions by `shift`."
     moved = {}
     for weight in _token_weights(backbone):
-        moved[weight] = torch.from_numpy(transfer(weight.detach().cpu().numpy()))
+        moved[weight] = _moved_rows(weight.detach(), transfer)
     for weight in _shifting_weights(backbone):
         moved[weight] = nn.functional.pad(weight, (0, 0, shift, 0))
     weights = backbone.network.state_dict(keep_vars=True)
@@ -126,13 +137,19 @@ _SAMPLED_ROWS = 5000  # of the old table, for its mean and spread
 def _grow_embeddings(backbone: Backbone, seed: int) -> None:
     "Give each token that the tokenizer has gained a random embedding, as spread out as the old ones."
     old_size = backbone.embeddings.num_embeddings
-    if len(backbone.tokenizer) <= old_size:
+    new_size = len(backbone.tokenizer)
+    if new_size <= old_size:
         return
     with quietly(), seeded(seed), torch.no_grad():
-        backbone.network.resize_token_embeddings(len(backbone.tokenizer), mean_resizing=False)
-        table = backbone.embeddings.weight
-        known = table[: old_size : math.ceil(old_size / _SAMPLED_ROWS)]
-        table[old_size:] = known.mean(0) + known.std(0) * torch.randn_like(table[old_size:])
+        table = backbone.embeddings
+        known = table.weight[torch.arange(0, old_size, math.ceil(old_size / _SAMPLED_ROWS))]
+        noise = torch.randn(new_size - old_size, table.embedding_dim).to(known.device)
+        rows = known.mean(0) + known.std(0) * noise
+        if backbone.network.get_output_embeddings() is None:  # the table can then stay on disk
+            table.weight = nn.Parameter(with_more_rows(table.weight, rows))
+            table.num_embeddings = backbone.network.config.vocab_size = new_size
+        else:
+            backbone.network.resize_token_embeddings(new_size, mean_resizing=False).weight[old_size:] = rows
 
 # %% ../../nbs/models/vocabulary.ipynb #34a050ce
 def add_missing_letters(backbone: Backbone, texts: Sequence[str], *, seed: int = 0) -> list[str]:
@@ -145,7 +162,7 @@ def add_missing_letters(backbone: Backbone, texts: Sequence[str], *, seed: int =
     letters = sorted(set("".join(texts)))
     unknown = backbone.tokenizer.unk_token_id
     missing = [letter for letter, ids in zip(letters, backbone.tokenize(letters)) if unknown in ids]
-    added = backbone.tokenizer.add_tokens(missing)
+    added = backbone.add_tokens(missing)
     _grow_embeddings(backbone, seed)
     return [
         f"The base model could not read {rate:.0%} of the text, so {added:,} letters were added to its vocabulary. "

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from ..data.text import Floats
-from ..fast.memory import release_memory
 from .calibration import Calibration
 from .ngrams import blocks
 
@@ -79,9 +78,6 @@ def _alike(backbone: "Backbone", first: "Backbone") -> bool:
     return related or backbone.tokenizer.get_vocab() == first.tokenizer.get_vocab()
 
 # %% ../../nbs/predictors/predictor.ipynb #2a39e2dd
-_ROWS_AT_ONCE = 4096  # to compare, so that no mask is as large as an embedding table
-
-
 def _weights(network: Any) -> dict[str, Any]:
     "Return the weights of the body by their names in it, and those of any head."
     body: dict[str, Any] = network.base_model.state_dict(keep_vars=True)
@@ -89,29 +85,37 @@ def _weights(network: Any) -> dict[str, Any]:
     return body | {f"head.{name}": w for name, w in network.state_dict(keep_vars=True).items() if w not in inside}
 
 
-def _changed_rows(mine: Any, theirs: Any) -> Any:
-    "Return the numbers of the rows in which two tensors differ."
+def _changed_rows(mine: Any, theirs: Any, stored: Any) -> Any:
+    "Return the numbers of the rows in which two tensors differ, once they are rounded to the type `stored`."
     import torch
 
-    pairs = zip(mine.split(_ROWS_AT_ONCE), theirs.split(_ROWS_AT_ONCE))
-    return torch.cat([(a != b).reshape(len(a), -1).any(1) for a, b in pairs]).nonzero()[:, 0]
+    from lowlm.fast.on_disk import row_blocks
+    from lowlm.models.weights_file import rounded
+
+    changed = []
+    for ids in row_blocks(mine):
+        a, b = (rounded(tensor.detach()[ids], stored).reshape(len(ids), -1) for tensor in (mine, theirs))
+        changed.append(ids[(a.view(torch.uint8) != b.view(torch.uint8)).any(1).cpu()])
+    return torch.cat(changed)
 
 # %% ../../nbs/predictors/predictor.ipynb #36a2e678
 def _differences(backbone: "Backbone", first: "Backbone") -> Arrays:
     "Return what turns `first` into `backbone`: whole tensors, or a few rows of a large one."
+    from lowlm.models.weights_file import compact_types
+
     changes = {}
     theirs = _weights(first.network)
+    types = compact_types(first.network)
     for name, mine in _weights(backbone.network).items():
         if name not in theirs or not mine.ndim:  # a pooler that no predictor reads, or a counter
             continue
         if mine is backbone.embeddings.weight and first.derived_from and first.derived_from[0] is backbone:
             rows = first.derived_from[1]
         else:
-            rows = _changed_rows(mine, theirs[name])
-        if len(rows) == len(mine):
-            changes[name] = mine
-        elif len(rows):
-            changes[name] = mine[rows]
+            rows = _changed_rows(mine, theirs[name], types.get(theirs[name], mine.dtype))
+        if len(rows):
+            changes[name] = mine.detach()[rows]
+        if 0 < len(rows) < len(mine):
             changes[f"{name}:rows"] = rows
     return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in changes.items()}
 
@@ -122,7 +126,8 @@ def _apply(changes: Arrays, network: Any) -> None:
 
     for name, weight in _weights(network).items():
         if f"{name}:rows" in changes:
-            weight.data[changes[f"{name}:rows"]] = torch.from_numpy(changes[name]).to(weight.device)
+            rows = torch.from_numpy(changes[f"{name}:rows"])
+            weight.data[rows] = torch.from_numpy(changes[name]).to(weight.device)
         elif name in changes:
             weight.data = torch.tensor(changes[name], device=weight.device).view_as(weight)
 
@@ -171,7 +176,6 @@ class Store:
         return self._places[backbone]
 
     def _write(self, name: str, backbone: "Backbone") -> str | None:
-        release_memory()  # saving reads the whole table, most of which has never been touched
         for inner, first in self._whole.items():
             if _alike(backbone, first):
                 self.put_arrays(name, _differences(backbone, first))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PathLike', 'PRIVATE_FOLDER', 'remove', 'copy_permissions', 'new_folder', 'folder_size', 'free_name', 'new_file',
-           'shipped']
+           'cache_folder', 'shipped']
 
 # %% ../../nbs/storage/folders.ipynb #54e9d67d
 import os
@@ -18,6 +18,7 @@ from pathlib import Path
 from tempfile import gettempdir
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from .messages import UserError
 from .ownership import RECORD, contents, own_files, record_files, users_file
@@ -268,6 +269,11 @@ def new_file(path: PathLike, *, force: bool = False, inputs: Iterable[object] = 
         if path.exists():
             copy_permissions(path, draft)
         draft.replace(path)
+
+# %% ../../nbs/storage/folders.ipynb #8e2008d6
+def cache_folder() -> Path:
+    "Return `LOWLM_CACHE`, or else lowlm's place in the user's cache folder."
+    return Path(os.environ.get("LOWLM_CACHE") or user_cache_path("lowlm")).expanduser()
 
 # %% ../../nbs/storage/folders.ipynb #30a04fd9
 def shipped(name: str) -> Path:

@@ -11,7 +11,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from itertools import filterfalse
@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from .. import __version__
+from .folders import cache_folder
 from .messages import UserError
 from .ownership import is_clutter
 
@@ -42,17 +43,40 @@ def _sizes(folder: Path) -> dict[str, int]:
     files = sorted(entry for entry in _entries(folder) if entry.is_file())
     return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
-# %% ../../nbs/storage/manifest.ipynb #210f9eef
-@cache
-def _checksum(file: Path, changed: int) -> str:
-    "Return the checksum of `file`. The time that it last `changed` is only a key of the cache."
+# %% ../../nbs/storage/manifest.ipynb #006db33b
+_WORTH_REMEMBERING = 2**26  # bytes: a smaller file is read through in an instant
+
+
+def _read_through(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
 
 
+def _state(file: Path) -> str:
+    "Return what changes whenever `file` is written or replaced."
+    status = file.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+@cache
+def _checksum(file: Path, state: str) -> str:
+    "Return the checksum of `file`, from the cache if it was taken in the same `state`."
+    status = file.stat()
+    if status.st_size < _WORTH_REMEMBERING:
+        return _read_through(file)
+    note = cache_folder() / "checksums" / f"{status.st_dev}-{status.st_ino}.json"
+    with suppress(OSError, ValueError, KeyError):
+        return str(json.loads(note.read_bytes())[state])
+    checksum = _read_through(file)
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(json.dumps({state: checksum}))
+    return checksum
+
+
 def checksums(folder: Path, names: Iterable[str]) -> dict[str, str]:
     "Return the checksum of each of the files `names` in `folder`."
-    return {name: _checksum((folder / name).resolve(), (folder / name).stat().st_ctime_ns) for name in names}
+    return {name: _checksum((folder / name).resolve(), _state(folder / name)) for name in names}
 
 # %% ../../nbs/storage/manifest.ipynb #73ddd51d
 def write_manifest(folder: Path, kind: Kind, content: dict[str, Any], seen: NDArray[np.uint64]) -> None:
@@ -63,10 +87,11 @@ def write_manifest(folder: Path, kind: Kind, content: dict[str, Any], seen: NDAr
         save_file({"fingerprints": np.unique(seen)}, folder / "seen.safetensors")
     versions = {"lowlm": __version__} | {name: version(name) for name in ("torch", "transformers", "scikit-learn")}
     manifest = {"format": FORMAT, "kind": kind} | content | {"versions": versions, "files": weights | others}
-    manifest["xxh3"] = checksums(folder, weights)
-    (folder / "lowlm.json").write_text(json.dumps(manifest, indent=1, ensure_ascii=False), encoding="utf-8")
+    (folder / "lowlm.json").touch()
     for file in folder.rglob("*.safetensors"):  # written for their owner alone, unlike the rest
         file.chmod((folder / "lowlm.json").stat().st_mode)
+    manifest["xxh3"] = checksums(folder, weights)
+    (folder / "lowlm.json").write_text(json.dumps(manifest, indent=1, ensure_ascii=False), encoding="utf-8")
 
 # %% ../../nbs/storage/manifest.ipynb #281b6893
 @contextmanager

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError, XMLPullParser
 
-from ..downloads import NotFound, cache_folder, download
+from ..downloads import NotFound, download
+from ...storage.folders import cache_folder
 from ...storage.messages import UserError, say
 
 # %% ../../../nbs/data/corpus/wikipedia.ipynb #45642c27
