@@ -15,6 +15,7 @@ from typing import Any
 from .options import add_command, add_reading, add_training, reading, training
 
 # %% ../../nbs/cli/classifier.ipynb #1f2fff15
+_METRICS = "macro-f1, weighted-f1 or accuracy"
 _PRESETS = "ngrams, quick, standard, best, or a paper's: gradual-transfer, ulmfit, bert, distilbert, fnet-hybrid"
 
 
@@ -32,7 +33,7 @@ def _train_and_print(labelled: Any, out: Path, **options: Any) -> Any:
 def _train(args: Namespace) -> None:
     from lowlm.storage.folders import free_name
 
-    out = Path(args.out or free_name(f"{Path(args.labelled).stem or 'my'}-model"))
+    out = Path(args.out or free_name(f"{Path(args.labelled[0]).stem or 'my'}-model"))
     _train_and_print(
         args.labelled, out, valid=args.valid, test=args.test, corpus=args.corpus, **reading(args), **training(args)
     )
@@ -41,11 +42,17 @@ def _train(args: Namespace) -> None:
 def _add_train(commands: Any) -> None:
     parser = add_command(commands, "train", _train, "Train a classifier, and report how good it is.")
     add = parser.add_argument
-    add("labelled", metavar="LABELLED", help="a table of texts and labels, or a folder per class")
+    add(
+        "labelled",
+        metavar="LABELLED",
+        nargs="+",
+        help="a table of texts and labels, or a folder per class; further ones are learned from, and never scored",
+    )
     add("--valid", metavar="FILE", help="labelled rows to choose on")
     add("--test", metavar="FILE", help="labelled rows to score on")
     add("--corpus", metavar="SOURCE", nargs="+", help="raw text in the same language, to learn from first")
     add("--recall", metavar="[LABEL=]R", help="the share of a label's cases to find, such as fever=0.9")
+    add("--metric", metavar="NAME", help=f"the score to tune the decisions for: {_METRICS}")
     add_training(parser, "standard", _PRESETS)
     add_reading(parser)
 
@@ -91,7 +98,7 @@ def _evaluate(args: Namespace) -> None:
     from lowlm.evaluation.summary import summary_text
     from lowlm.recipes.evaluate import evaluate
 
-    metrics = evaluate(args.model, args.labelled, **reading(args))
+    metrics = evaluate(args.model, args.labelled, against=args.against, by=args.by, metric=args.metric, **reading(args))
     words = "\n".join(lm_verdict(metrics)) if "objective" in metrics else summary_text(metrics)
     print(json.dumps(metrics, indent=1, ensure_ascii=False) if args.json else words)
 
@@ -101,6 +108,9 @@ def _add_evaluate(commands: Any) -> None:
     parser = add_command(commands, "evaluate", _evaluate, summary)
     parser.add_argument("model", metavar="MODEL", help="a model folder")
     parser.add_argument("labelled", metavar="FILE", help="a table of texts and labels, or a corpus")
+    parser.add_argument("--against", metavar="MODEL", help="another classifier, to compare on the same rows")
+    parser.add_argument("--by", metavar="COLUMN", help="also score each value of this column, such as the language")
+    parser.add_argument("--metric", metavar="NAME", help=f"the score to compare in (default: the model's): {_METRICS}")
     parser.add_argument("--json", action="store_true", help="print JSON")
     add_reading(parser)
 

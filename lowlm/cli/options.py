@@ -7,7 +7,7 @@ __all__ = ['add_command', 'add_encoding', 'add_reading', 'reading', 'add_setting
            'training']
 
 # %% ../../nbs/cli/options.ipynb #49f0f033
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 from ..storage.messages import UserError, unknown
@@ -39,6 +39,13 @@ def add_reading(parser: ArgumentParser, *, labels: bool = True) -> None:
         group.add_argument("--multi-label", action=BooleanOptionalAction, help="whether a text can have several labels")
         group.add_argument(
             "--group", metavar="COLUMN", help="rows that share this column's value stay on one side of a split"
+        )
+        group.add_argument(
+            "--names",
+            metavar="NAME",
+            nargs="+",
+            default=SUPPRESS,
+            help="what each place of labels like [0, 1, 0] means",
         )
     group.add_argument("--header", metavar="ROW", help="the number of the row that names the columns, or none")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
@@ -85,7 +92,9 @@ def pairs(given: list[str], option: str) -> dict[str, str]:
 # %% ../../nbs/cli/options.ipynb #da56b1da
 def settings(args: Namespace) -> dict[str, Any]:
     "Return the options that `add_settings` added, as keywords."
-    named = {name: value for name in ("base", "seed", "minutes", "recall") if (value := getattr(args, name, None))}
+    named = {
+        name: value for name in ("base", "seed", "minutes", "recall", "metric") if (value := getattr(args, name, None))
+    }
     return {"settings": args.settings} | pairs(args.set, "--set") | named
 
 

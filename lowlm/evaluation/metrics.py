@@ -18,7 +18,7 @@ from ..data.labelled.rows import LabelledTexts
 from ..data.text import Fingerprints, Flags, Floats
 
 # %% ../../nbs/evaluation/metrics.ipynb #da85ceb1
-OVERALL = ("macro_f1", "micro_f1", "accuracy", "hamming_loss")
+OVERALL = ("macro_f1", "weighted_f1", "micro_f1", "accuracy", "hamming_loss")
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,13 @@ def _share(part: Floats, rest: Floats, prior: Floats) -> Floats:
     return np.asarray(part / np.maximum(part + rest, 1e-12))
 
 # %% ../../nbs/evaluation/metrics.ipynb #30f3fffc
-def _macro_f1(true_positives: Floats, errors: Floats, prior: Floats, present: Flags) -> Floats:
-    "Return the draws of the mean F1 of the `present` labels."
-    without_prior = _share(true_positives, errors / 2, np.zeros(2))[:, present].mean(1)
-    macro = _share(true_positives, errors / 2, prior)[:, present].mean(1)
-    macro[1:] += without_prior[0] - without_prior[1:].mean()
-    return np.asarray(macro.clip(0, 1))
+def _mean_f1(true_positives: Floats, errors: Floats, prior: Floats, label_weights: NDArray[Any]) -> Floats:
+    "Return the draws of the mean F1. `label_weights` has the shape [labels], or [1 + draws, labels]."
+    total = np.maximum(label_weights.sum(-1), 1e-12)
+    without_prior = (_share(true_positives, errors / 2, np.zeros(2)) * label_weights).sum(1) / total
+    mean = (_share(true_positives, errors / 2, prior) * label_weights).sum(1) / total
+    mean[1:] += without_prior[0] - without_prior[1:].mean()
+    return np.asarray(mean.clip(0, 1))
 
 
 def _scored_labels(targets: Flags, chosen: Flags) -> Flags:
@@ -125,7 +126,8 @@ def resample(
     wrong_cells = errors.sum(1)
     accuracy = _share(right_rows, wrong_rows, whole_prior)
     return {
-        "macro_f1": _macro_f1(true_positives, errors, shared_prior, present),
+        "macro_f1": _mean_f1(true_positives, errors, shared_prior, present),
+        "weighted_f1": _mean_f1(true_positives, errors, shared_prior, true_positives + false_negatives),
         "micro_f1": _share(true_positives.sum(1), wrong_cells / 2, whole_prior),
         "accuracy": accuracy,
         "hamming_loss": 1 - accuracy if exclusive else _share(wrong_cells, known_cells - wrong_cells, whole_prior),

@@ -16,9 +16,12 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import DictLoader, Environment, StrictUndefined
 
 from ..data.labelled.columns import as_names
-from .assess import Assessment
+from ..data.labelled.rows import LabelledTexts
+from .assess import Assessment, metric_of
 from .cards import lm_card, model_card
-from .summary import score_rows, verdict
+from .coverage import coverage_svg, marked
+from .summary import SCORE_NAMES, score_columns, score_rows, verdict
+from .telling import telling_words
 from ..predictors.model import Model
 
 if TYPE_CHECKING:
@@ -70,6 +73,10 @@ background: linear-gradient(#cfd5dd 0 0) 0 50% / 100% 1px no-repeat }
 .matrices { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem } .matrix { width: auto; font-size: .9rem }
 .matrix td, .matrix thead th { text-align: center; min-width: 2.2rem } .matrix td { border: 2px solid white }
 .matrix th { border: 0; font-weight: 400 } caption { font-weight: 600; text-align: start; padding-left: .6rem }
+.words bdi { display: inline-block; background: #eef4fb; border-radius: 4px; padding: 0 .4rem; margin: .1rem 0;
+overflow-wrap: anywhere }
+.trade { display: flex; flex-wrap: wrap; gap: .5rem 1.5rem; align-items: center }
+.trade table { width: auto; font-size: .9rem }
 img { max-width: 100% } pre { white-space: pre-wrap } details { margin-top: 2rem }
 """
 
@@ -119,17 +126,19 @@ labels</p>
 {% if rows %}
 <h2>Scores</h2>
 <p>{{ metrics.method }}</p>
-<div class="wide"><table class="scores"><thead><tr><th></th><th>Macro-F1</th><th class="quiet">from 0 to 100</th>
-<th>Accuracy</th>
+<div class="wide"><table class="scores"><thead><tr><th></th>{% for name in columns.values() %}
+<th>{{ name[0] | upper }}{{ name[1:] }}</th>{% if loop.first %}<th class="quiet">from 0 to 100</th>{% endif %}
+{% endfor %}
 {% if model.multi_label %}<th>Micro-F1</th><th>Hamming loss</th>{% endif %}</tr></thead>
-{% for title, s in rows %}{% set f = s.macro_f1 %}<tr><th>{{ title }}</th><td>{{ score(f) }}</td>
+{% for title, s in rows %}<tr><th>{{ title }}</th>
+{% for key in columns %}{% set f = s[key] %}<td>{{ score(f) }}</td>{% if loop.first %}
 <td><div class="axis"><i style="left: {{ 100 * f.low }}%; width: {{ 100 * (f.high - f.low) }}%"></i>
-<b style="left: {{ 100 * f.value }}%"></b></div></td>
-<td>{{ score(s.accuracy) }}</td>{% if model.multi_label %}<td>{{ score(s.micro_f1) }}</td>
+<b style="left: {{ 100 * f.value }}%"></b></div></td>{% endif %}{% endfor %}
+{% if model.multi_label %}<td>{{ score(s.micro_f1) }}</td>
 <td>{{ score(s.hamming_loss) }}</td>{% endif %}</tr>
 {% endfor %}</table></div>
 <p class="quiet"><b>Macro-F1</b> is a mark out of 100 in which every label counts equally, however rare.
-<b>Accuracy</b> is the share of texts answered entirely right.
+<b>Accuracy</b> is the share of texts answered entirely right. In <b>weighted F1</b>, each label counts by its texts.
 {% if model.multi_label %}<b>Micro-F1</b> lets common labels count for more.
 <b>Hamming loss</b> is the share of yes-or-no answers that are wrong, so lower is better.{% endif %}
 The small figures are 95% intervals: the score on many more texts of the same kind would probably lie in that range.
@@ -151,6 +160,14 @@ this label it finds. <b>F1</b> combines the two.</p>
 {% else %}<p>There are too many labels to draw. The counts are in metrics.json.</p>{% endif %}</div>
 <p class="quiet">Each row holds the texts with one true label.
 Blue cells are right answers and orange ones are mistakes.</p>
+{% if trade | length > 1 %}<h2>Answering only when sure</h2>
+<p>The model can leave doubtful texts to a person. Choose a row of the table, and give its least confidence to
+<code>predict</code>, as in <code>--min-confidence {{ trade[trade | length // 2].min_confidence }}</code>.</p>
+<div class="trade">{{ trade_plot | safe }}
+<table><thead><tr><th>Least confidence</th><th>Answered</th><th>Accuracy</th></tr></thead>
+{% for point in trade %}<tr><td>{{ "%g" % point.min_confidence }}</td><td>{{ "%.0f%%" % (100 * point.share) }}</td>
+<td>{{ score(point.accuracy) }}</td></tr>{% endfor %}</table></div>
+<p class="quiet">Each point is marked with its least confidence, and the band is the 95% interval.</p>{% endif %}
 <h2>The most confident mistakes</h2>
 {% if mistakes %}<p>Read these: some may be wrong labels in the file.
 They quote your texts, so share this page with care.</p>
@@ -161,6 +178,13 @@ They quote your texts, so share this page with care.</p>
 <td>{{ "%.0f%%" % (100 * m.confidence) }}</td></tr>{% endfor %}</table></div>
 {% else %}<p>There were none.</p>{% endif %}
 {% endif %}
+{% if telling.values() | select | list %}<h2>The most telling words</h2>
+<p>These words are commoner under one label than under the others, and the model takes each as a sign of it. A word
+that should not matter, such as a source's name, shows an accident of the file. They come from your texts, so share
+this page with care.</p>
+<table class="words">{% for label, words in telling.items() %}<tr><th dir="auto">{{ label }}</th>
+<td>{% for word in words %}<bdi>{{ word | truncate(40) }}</bdi> {% else %}<span class="quiet">None stands out.</span>
+{% endfor %}</td></tr>{% endfor %}</table>{% endif %}
 <h2>The data, and what was odd</h2>
 <p>The texts came from “{{ text_columns | join("”, “") }}”, and the labels from
 “{{ train.label_columns | join("”, “") }}”:
@@ -172,9 +196,13 @@ They quote your texts, so share this page with care.</p>
 
 # %% ../../nbs/evaluation/report.ipynb #2050c363
 def _classifier_page(
-    model: Model, assessment: Assessment | None, metrics: dict[str, Any], curves: Sequence[Curve]
+    model: Model,
+    assessment: Assessment | None,
+    metrics: dict[str, Any],
+    curves: Sequence[Curve],
+    rows: LabelledTexts | None,
 ) -> str:
-    "Return the HTML of the report on `model`."
+    "Return the HTML of the report on `model`, with the telling words of any `rows`."
     train = model.record["data"]["train"]
     return render(
         _BODY,
@@ -187,6 +215,10 @@ def _classifier_page(
         text_columns=as_names(train["text_column"]),
         verdict=verdict(metrics),
         rows=score_rows(metrics) if assessment else [],
+        columns={key: SCORE_NAMES[key] for key in score_columns(metrics)} if assessment else {},
+        trade=marked(metrics["coverage"]) if assessment else [],
+        trade_plot=coverage_svg(metrics["coverage"]) if assessment else "",
+        telling=telling_words(model, rows) if rows else {},
         mistakes=assessment.mistakes() if assessment else [],
     )
 
@@ -198,17 +230,23 @@ def with_report(
     notes: list[str],
     curves: Sequence[Curve] = (),
     titles: dict[str, str] | None = None,
+    *,
+    training: LabelledTexts | None = None,
 ) -> Model:
-    "Return `model` with its scores, report and card. `method` tells the reader where the scored rows came from."
+    """Return `model` with its scores, report and card. `method` tells the reader where the scored rows came from.
+
+    The telling words come from the `training` rows, or else from the scored ones.
+    """
     metrics: dict[str, Any] = {}
     if assessment:
-        metrics = assessment.metrics() | {"method": method}
+        metrics = replace(assessment, metric=metric_of(model)).metrics() | {"method": method}
+        training = training or assessment.rows
     metrics["weights"] = {part.name: part.weight for part in model.parts}
     metrics["notes"] = list(dict.fromkeys(notes))
     metrics["titles"] = titles or {}
     pages = {
         "metrics.json": json.dumps(metrics, indent=1, ensure_ascii=False),
-        "report.html": _classifier_page(model, assessment, metrics, curves),
+        "report.html": _classifier_page(model, assessment, metrics, curves, training),
         "README.md": model_card(model, metrics),
     }
     return replace(model, pages=pages)

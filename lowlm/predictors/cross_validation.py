@@ -25,7 +25,8 @@ _ENOUGH_ROWS = 500  # to calibrate on; further rounds would only cost time
 
 def inner_folds(train: LabelledTexts, seed: int) -> list[Flags]:
     "Return the rows that each round of cross-validation holds out."
-    return folds(train.targets, train.groups, _FOLDS, seed, enough=_ENOUGH_ROWS)
+    enough = _ENOUGH_ROWS * len(train) // max(1, train.own.sum())  # since only the own rows among them are scored
+    return folds(train.targets, train.groups, _FOLDS, seed, enough=enough)
 
 # %% ../../nbs/predictors/cross_validation.ipynb #91c0caab
 def held_out_scores(
@@ -33,9 +34,15 @@ def held_out_scores(
 ) -> tuple[Floats, Flags, Flags]:
     """Return scores, their targets, and which of those are known.
 
-    Each fold is scored by a model with those rows `left_out`, and last `valid` by the `whole`.
+    Each fold is scored by a model with those rows `left_out`, and last `valid` by the `whole`. Rows that only
+    teach are not scored, so that every choice suits the user's own file.
     """
-    scored = [(left_out(out), train.targets[out], train.known[out]) for out in inner_folds(train, seed)]
+    own = train.own
+    scored = [
+        (left_out(out)[own[out]], train.targets[out & own], train.known[out & own])
+        for out in inner_folds(train, seed)
+        if (out & own).any()
+    ]
     if valid:
         scored.append((whole.scores(valid.texts), valid.targets, valid.known))
     if not scored:

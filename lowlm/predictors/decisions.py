@@ -15,6 +15,7 @@ from ..data.labelled.rows import LabelledTexts
 from ..data.text import Flags, Floats
 from .calibration import Calibration, log_loss
 from ..storage.messages import UserError, unknown
+from ..storage.settings import Metric
 
 # %% ../../nbs/predictors/decisions.ipynb #4b7f1a61
 _NEVER = 2  # a threshold that no probability passes
@@ -47,23 +48,28 @@ def _best_f1(probabilities: Floats, targets: Flags, known: Flags) -> Floats:
     return np.asarray((2 * hits / np.maximum(accepted + targets.sum(0), 1)).max(0, initial=0))
 
 
-def _f1_thresholds(probabilities: Floats, targets: Flags, known: Flags) -> dict[int, float]:
-    "Return for each label the threshold at which its calibrated probability is half its best F1."
+def _label_thresholds(probabilities: Floats, targets: Flags, known: Flags, metric: Metric | None) -> dict[int, float]:
+    "Return for each label the threshold at which its calibrated probability is half its best F1, or for accuracy half."
     clipped = np.clip(probabilities, 1e-9, 1 - 1e-9)
     calibration = Calibration.fit(np.log(clipped / (1 - clipped)), targets, multi_label=True, known=known)
     half_best = np.maximum(_best_f1(probabilities, targets, known) / 2, _LOWEST_THRESHOLD)
-    cut = np.where(targets.any(0), half_best, 0.5)
+    cut = np.where(targets.any(0) & (metric != "accuracy"), half_best, 0.5)
     logits = (np.log(cut / (1 - cut)) - calibration.shift) / calibration.scale  # back on the model's own scale
     return dict(enumerate(((1 + np.tanh(logits / 2)) / 2).tolist()))
 
 # %% ../../nbs/predictors/decisions.ipynb #4813a6cb
 def choose_thresholds(
-    probabilities: Floats, targets: Flags, multi_label: bool, recall: dict[int, float], known: Flags | None = None
+    probabilities: Floats,
+    targets: Flags,
+    multi_label: bool,
+    recall: dict[int, float],
+    known: Flags | None = None,
+    metric: Metric | None = None,
 ) -> dict[int, float]:
-    "Return thresholds from the `known` held-out cells: for each label's best F1, or lower to reach a `recall`."
+    "Return thresholds from the `known` held-out cells: for the `metric` or F1, or lower to reach a `recall`."
     if known is None:
         known = np.ones(targets.shape, bool)
-    thresholds = _f1_thresholds(probabilities, targets, known) if multi_label else {}
+    thresholds = _label_thresholds(probabilities, targets, known, metric) if multi_label else {}
     for label, share in recall.items():
         cases = np.sort(probabilities[targets[:, label], label])
         if len(cases):

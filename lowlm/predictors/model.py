@@ -35,6 +35,7 @@ from .word_weights import word_weights
 from ..storage.folders import PathLike, new_folder
 from ..storage.manifest import check_weights, read_manifest, read_seen, write_manifest
 from ..storage.messages import UserError, progress, quoted, unknown
+from ..storage.settings import Metric
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -200,6 +201,8 @@ def _write(model: "Model", folder: Path) -> None:
     columns = {"text": model.layout.text, "label": model.layout.label_columns}
     if model.layout.group:
         columns["group"] = model.layout.group
+    if model.layout.names:
+        columns["names"] = model.layout.names
     write_manifest(folder, "classifier", task | {"columns": columns} | model.record, model.seen)
 
 # %% ../../nbs/predictors/model.ipynb #b65d6c1d
@@ -255,9 +258,16 @@ class Model:
         "Return the weighted mean of the parts' probabilities."
         return np.asarray(sum(part.weight * by_part[part.name] for part in self.parts if part.weight))
 
-    def with_decisions(self, probabilities: Floats, targets: Flags, known: Flags, recall: dict[int, float]) -> Self:
+    def with_decisions(
+        self,
+        probabilities: Floats,
+        targets: Flags,
+        known: Flags,
+        recall: dict[int, float],
+        metric: Metric | None = None,
+    ) -> Self:
         "Return the model with the thresholds and the confidence that its held-out `probabilities` call for."
-        thresholds = choose_thresholds(probabilities, targets, self.multi_label, recall, known)
+        thresholds = choose_thresholds(probabilities, targets, self.multi_label, recall, known, metric)
         if not self.multi_label:
             return replace(self, thresholds=thresholds)
         chosen = decide(probabilities, thresholds, multi_label=True)

@@ -16,6 +16,7 @@ from ..predictors.calibration import row_losses
 from ..predictors.cross_validation import Fitted
 from ..predictors.decisions import blend_weights, choose_thresholds, recall_targets
 from ..predictors.model import Model, Part
+from ..predictors.tuning import tuned
 from .context import Context
 from .parts import PART_RECIPES, FittedParts, Ngrams, PartRecipe, recipes_for
 from ..storage.messages import UserError
@@ -69,7 +70,9 @@ def _recall(context: Context, targets: Flags) -> dict[int, float]:
 def _part(context: Context, name: str, weight: float, fitted: Fitted[Any]) -> Part:
     "Return the part `name`, with the thresholds by which it is scored alone."
     recall = _recall(context, fitted.targets)
-    thresholds = choose_thresholds(fitted.probabilities, fitted.targets, context.data.multi_label, recall, fitted.known)
+    metric = context.settings.blend.metric
+    multi_label = context.data.multi_label
+    thresholds = choose_thresholds(fitted.probabilities, fitted.targets, multi_label, recall, fitted.known, metric)
     return Part(name, weight, fitted.predictor, thresholds)
 
 # %% ../../nbs/recipes/blending.ipynb #021b77d7
@@ -85,6 +88,8 @@ class Blend:
 
 def blend_parts(context: Context, fitted: FittedParts, train: LabelledTexts) -> Blend:
     "Return the parts that were `fitted` to `train` as one model."
+    metric = context.settings.blend.metric
+    fitted = {name: tuned(part, metric) for name, part in fitted.items()}
     # Every part's held-out rows end with the rows of the part that has the fewest.
     fewest = min(fitted.values(), key=lambda part: len(part.targets))
     targets = fewest.targets
@@ -96,7 +101,7 @@ def blend_parts(context: Context, fitted: FittedParts, train: LabelledTexts) -> 
     model = Model(train.labels, train.multi_label, parts, {}, train.groups[:0], train.layout)
 
     probabilities = model.blend(held)
-    model = model.with_decisions(probabilities, targets, known, _recall(context, targets))
+    model = model.with_decisions(probabilities, targets, known, _recall(context, targets), metric)
     return Blend(model, row_losses(probabilities, targets, model.multi_label, known), len(train))
 
 # %% ../../nbs/recipes/blending.ipynb #6bd223ec
@@ -114,7 +119,7 @@ def _refit_as_chosen(context: Context, scored: Model, valid: LabelledTexts) -> l
                 return None
             fitted[name] = again
     return [
-        _part(context, name, part.weight, fitted[name])
+        _part(context, name, part.weight, tuned(fitted[name], context.settings.blend.metric))
         if len(fitted[name].targets)
         else replace(part, predictor=fitted[name].predictor)
         for name, part in chosen.items()

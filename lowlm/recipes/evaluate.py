@@ -6,34 +6,118 @@
 __all__ = ['evaluate_classifier', 'load_language_model', 'evaluate_language_model', 'evaluate']
 
 # %% ../../nbs/recipes/evaluate.ipynb #d1b9d7e1
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
 
 from ..data.corpus.corpus import Corpus, built_corpus
 from ..data.corpus.sources import Source
-from ..data.labelled.roles import for_scoring
+from ..data.labelled.labels import label_key
+from ..data.labelled.roles import for_scoring, new_to
 from ..data.labelled.rows import LabelledTexts
-from ..evaluation.assess import assess, remembers
+from ..data.text import Flags
+from ..evaluation.assess import AGAINST, assess, remembers
 from ..models.hub import fetch_model
+from ..predictors.decisions import decide
 from ..predictors.model import Model, load
 from .parts import part_titles
 from ..storage.folders import PathLike
 from ..storage.manifest import read_manifest, read_seen
-from ..storage.messages import UserError
+from ..storage.messages import UserError, quoted, unknown
+from ..storage.settings import Metric
 
 if TYPE_CHECKING:
     from lowlm.models.backbone import Backbone
 
-# %% ../../nbs/recipes/evaluate.ipynb #0e58cce0
-def evaluate_classifier(model: Model, labelled: Any, **reading: Any) -> dict[str, Any]:
-    "Return the scores of `model` on the rows of `labelled` that it has not seen."
+# %% ../../nbs/recipes/evaluate.ipynb #b7b49caf
+def _rival_answers(other: Model, rows: LabelledTexts) -> Flags:
+    "Return the labels that the `other` model gives to `rows`, in their columns."
+    chosen = decide(other.probabilities(rows.texts), other.thresholds, other.multi_label)
+    columns = {label_key(label): i for i, label in enumerate(rows.labels)}
+    answers = np.zeros_like(rows.targets)
+    answers[:, [columns[label_key(label)] for label in other.labels]] = chosen
+    return answers
+
+
+def _with_rival_labels(rows: LabelledTexts, other: Model) -> LabelledTexts:
+    "Return `rows` with a column for each label that only the `other` model has, since giving one is a mistake."
+    keys = set(map(label_key, rows.labels))
+    return rows.aligned(
+        rows.labels + [label for label in other.labels if label_key(label) not in keys], rows.multi_label
+    )
+
+
+def _rival_notes(model: Model, other: Model, name: str, rows: LabelledTexts) -> list[str]:
+    "Refuse an `other` model of another task, and return what makes the comparison less than fair."
+    if model.multi_label != other.multi_label or set(map(label_key, model.labels)).isdisjoint(
+        map(label_key, other.labels)
+    ):
+        raise UserError(
+            f"--against needs a model of the same task, but one has the labels {quoted(model.labels)} and {name} has "
+            f"{quoted(other.labels)}. Both must give one label, or both several."
+        )
+    notes = []
+    if not remembers(other):
+        notes.append(f"There are no fingerprints in {name}, so rows that it was trained on cannot be left out.")
+    if len(other.layout.text_columns) != len(rows.layout.text_columns):
+        notes.append(
+            f"Both models read {quoted(rows.layout.text_columns)}, but {name} was trained on "
+            f"{quoted(other.layout.text_columns)}."
+        )
+    return notes
+
+# %% ../../nbs/recipes/evaluate.ipynb #1039272d
+_MOST_VALUES = 200  # more is a column of ids
+
+
+def _values(rows: LabelledTexts, by: str) -> list[str]:
+    "Return each row's cell in the column `by`."
+    if by not in rows.cells:
+        raise UserError(f"These rows were read without their column {by!r}. Pass the file or the table itself.")
+    if (count := len(set(rows.cells[by]))) > _MOST_VALUES:
+        raise UserError(
+            f"{rows.name}: {by!r} has {count:,} values, over the limit of {_MOST_VALUES}. "
+            "Give --by a column such as the language or the source."
+        )
+    return rows.cells[by]
+
+# %% ../../nbs/recipes/evaluate.ipynb #59861807
+def evaluate_classifier(
+    model: Model,
+    labelled: Any,
+    *,
+    against: Model | PathLike | None = None,
+    by: str | None = None,
+    metric: Metric | None = None,
+    **reading: Any,
+) -> dict[str, Any]:
+    "Return the scores of `model` on the rows of `labelled` that it has not seen, nor any model to set it `against`."
+    if metric and metric not in get_args(Metric):
+        raise unknown("metric", metric, get_args(Metric))
     notes = []
     if not remembers(model):
         notes.append("This copy of the model has no fingerprints, so rows that it was trained on cannot be left out.")
-    rows = LabelledTexts.read(labelled, like=model.layout, **reading)
-    metrics = assess(model, for_scoring(rows, model.labels, model.multi_label, model.seen, notes)).metrics()
     weights = {part.name: part.weight for part in model.parts}
-    return metrics | {"weights": weights, "notes": notes, "titles": part_titles(weights)}
+    titles = part_titles(weights)
+    rows = LabelledTexts.read(labelled, like=model.layout, by=by, **reading)
+    rows = for_scoring(rows, model.labels, model.multi_label, model.seen, notes)
+    other = against if against is None or isinstance(against, Model) else load(against)
+    if other:
+        name = titles[AGAINST] = "the other model" if against is other else str(against)
+        notes += _rival_notes(model, other, name, rows)
+        rows = _with_rival_labels(new_to(rows, other.seen, name, notes), other)
+    values = _values(rows, by) if by else []
+
+    assessment = assess(model, rows)
+    assessment = replace(assessment, metric=metric or assessment.metric)
+    if other:
+        assessment.chosen[AGAINST] = _rival_answers(other, rows)
+    metrics = assessment.metrics()
+    if by:
+        metrics["by"] = {"column": by, "values": assessment.scores_by(values)}
+    return metrics | {"weights": weights, "notes": notes, "titles": titles}
 
 # %% ../../nbs/recipes/evaluate.ipynb #0b8c20ac
 _SCORED_BYTES = 1_000_000  # enough for a narrow interval
@@ -71,16 +155,30 @@ def evaluate_language_model(folder: Path, source: Any, limit: int = _SCORED_BYTE
 _SOURCE_OPTIONS = ("text", "sheet", "encoding", "header")  # those that raw text has too
 
 
-def evaluate(model: Model | PathLike, labelled: Any, **reading: Any) -> dict[str, Any]:
+def evaluate(
+    model: Model | PathLike,
+    labelled: Any,
+    *,
+    against: Model | PathLike | None = None,
+    by: str | None = None,
+    metric: Metric | None = None,
+    **reading: Any,
+) -> dict[str, Any]:
     """Return the scores of `model` on the rows of `labelled` that it has not seen.
+
+    `against` is another classifier, to compare on the same rows with a paired test. `by` is a column, such as the
+    language, whose values are also scored apart. `metric` is the score to compare in, if not the model's own.
 
     `reading` goes to `LabelledTexts.read`. The rows can be in another language. For a language model, `labelled` is a
     corpus or a source for one.
     """
+    comparing: dict[str, Any] = {"against": against, "by": by, "metric": metric}
     if isinstance(model, Model):
-        return evaluate_classifier(model, labelled, **reading)
+        return evaluate_classifier(model, labelled, **comparing, **reading)
     folder = fetch_model(model)
     if read_manifest(folder)["kind"] != "language model":
-        return evaluate_classifier(load(folder), labelled, **reading)
+        return evaluate_classifier(load(folder), labelled, **comparing, **reading)
+    if given := [name for name, value in comparing.items() if value]:
+        raise UserError(f"{model} is a language model, and --{given[0]} is for classifiers. Leave it out.")
     options = {key: value for key, value in reading.items() if key in _SOURCE_OPTIONS and value}
     return evaluate_language_model(folder, labelled, **options)

@@ -16,6 +16,7 @@ import numpy as np
 from ..data.copies import Copies
 from ..data.corpus.corpus import as_sources
 from ..data.labelled.columns import Names
+from ..data.labelled.joining import as_files, join_files
 from ..data.labelled.roles import Roles, Trial, plan_trials
 from ..data.labelled.rows import LabelledTexts
 from ..evaluation.assess import Assessment, assess
@@ -92,7 +93,13 @@ def train_classifier(
     if report:
         log = context.runner.log
         model = with_report(
-            model, assessment, method, log.notes, log.curves, part_titles(part.name for part in blend.model.parts)
+            model,
+            assessment,
+            method,
+            log.notes,
+            log.curves,
+            part_titles(part.name for part in blend.model.parts),
+            training=rows.train,
         )
     if folder:
         model.write(folder)
@@ -234,14 +241,19 @@ def _notes_without_corpus(settings: Settings) -> list[str]:
     return []
 
 
-def _read_files(labelled: Any, valid: Any, test: Any, settings: Settings, reading: dict[str, Any]) -> list[Any]:
+def _read_files(labelled: list[Any], valid: Any, test: Any, settings: Settings, reading: dict[str, Any]) -> list[Any]:
     "Return the rows of the training, validation and test files, with `None` for one that is not given."
-    data = LabelledTexts.read(labelled, **reading)
+    data = LabelledTexts.read(labelled[0], **reading)
     data.check_trainable()
     recall_targets(settings.blend.recall, data)
     say(f"Read {data.describe()}")
     options = {"encoding": reading["encoding"], "like": data.layout}
-    return [data, *(None if file is None else LabelledTexts.read(file, **options) for file in (valid, test))]
+    held = [None if file is None else LabelledTexts.read(file, **options) for file in (valid, test)]
+    others = [LabelledTexts.read(file, **options) for file in labelled[1:]]
+    for rows in others:
+        say(f"Read {rows.describe()}")
+    guess = (reading["group"] or "").casefold() != "none"
+    return [join_files(data, others, [rows for rows in held if rows], guess=guess), *held]
 
 # %% ../../nbs/recipes/train.ipynb #6ea3a1ca
 def train(
@@ -262,26 +274,28 @@ def train(
     encoding: str = "utf-8",
     header: int | str | None = None,
     group: str | None = None,
+    names: Names = None,
     **values: Any,
 ) -> Model:
     """Train a classifier on `labelled`, score it honestly, and save it in `out` if that is given.
 
     `labelled`, `valid` and `test` are anything that `LabelledTexts.read` takes, and `text`, `label`, `multi_label`,
-    `sheet`, `encoding`, `header` and `group` are its options. `valid` chooses, and `test` scores. `corpus` is raw text
+    `sheet`, `encoding`, `header`, `group` and `names` are its options. `valid` chooses, and `test` scores. `labelled`
+    may be a list of such sources: all are learned from, and only rows of the first are held out. `corpus` is raw text
     to learn from first: a source that `Corpus.read` takes, or a list of them. `settings` is a file of your own, and
-    other `values` set single keys of settings.ini, such as `seed=1`, `minutes=10` or `recall=0.9`.
+    other `values` set single keys of settings.ini, such as `seed=1`, `minutes=10` or `metric="accuracy"`.
     """
     resolved = Settings.resolve(preset, settings, base=base, **size_of(base, preset) | values)
     sources = as_sources(corpus)
     check_preset(resolved, has_corpus=bool(sources))
     reading: dict[str, Any] = {"text": text, "label": label, "multi_label": multi_label, "group": group}
-    reading |= {"sheet": sheet, "encoding": encoding, "header": header}
-    inputs = [labelled, valid, test, settings, *sources, *bases_of(resolved)]
+    reading |= {"sheet": sheet, "encoding": encoding, "header": header, "names": names}
+    inputs = [*as_files(labelled), valid, test, settings, *sources, *bases_of(resolved)]
 
     with Workspace(out, force=force, inputs=inputs) as workspace:
         runner = Runner.start(resolved, workspace)
         with workspace.writing(workspace.out) if workspace.out else nullcontext() as draft:
-            files = _read_files(labelled, valid, test, resolved, reading)
+            files = _read_files(as_files(labelled), valid, test, resolved, reading)
             rows = Roles.assign(*files)
             adaptation = None
             if sources:

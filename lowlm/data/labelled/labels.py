@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RowLabels', 'CHECKS', 'TICKS', 'YES', 'NO', 'NO_LABEL', 'label_key', 'spellings', 'mark', 'from_flags', 'answered',
-           'from_column', 'to_cells']
+           'are_vectors', 'from_column', 'to_cells']
 
 # %% ../../../nbs/data/labelled/labels.ipynb #710d5776
 import json
@@ -116,21 +116,42 @@ def _items(cell: str) -> list[str]:
         items = ["".join(groups) for groups in _ITEM.findall(cell[1:-1])]
     return [item.strip() for item in items if item.strip()]
 
-# %% ../../../nbs/data/labelled/labels.ipynb #54be967b
+# %% ../../../nbs/data/labelled/labels.ipynb #6e8deaa5
 def _bits(cell: str) -> list[str]:
     "Return the 0s and 1s of a cell such as `[0, 1, 0]`, or nothing if it is no such list."
     bits = [label_key(bit) for bit in re.split(r"[,;\s]+", cell.strip("[] \t"))]
     return bits if cell.startswith("[") and set(bits) <= {"0", "1"} else []
 
 
-def _from_vectors(name: str, rows: Sequence[tuple[int, str]]) -> RowLabels:
-    "Return the places of the 1s in each of the numbered cells."
+def are_vectors(cells: Collection[str]) -> bool:
+    "Return whether the filled `cells` are all lists of 0s and 1s."
+    filled = {cell.strip() for cell in cells} - {""}
+    return bool(filled) and all(len(_bits(cell)) > 1 for cell in filled)
+
+
+def _place_names(name: str, names: Sequence[str], width: int) -> Sequence[str]:
+    "Return a name for each of `width` places: the user's `names`, or else numbers."
+    if not names:
+        return [str(place) for place in range(width)]
+    if len(names) != width:
+        raise UserError(
+            f"{name}: the labels have {width} places, but there are {len(names)} names, {quoted(names)}. "
+            "Give --names one name for each place, in order."
+        )
+    if len({label_key(each) for each in names} - {""}) < width:
+        raise UserError(f"--names needs a different name for each place, and not {quoted(names)}.")
+    return names
+
+
+def _from_vectors(name: str, rows: Sequence[tuple[int, str]], names: Sequence[str]) -> RowLabels:
+    "Return the names of the places of the 1s in each of the numbered cells."
     bits = {cell: _bits(cell) for cell in {cell for _, cell in rows if cell}}
     width = Counter(len(bits[cell]) for _, cell in rows if cell).most_common(1)[0][0]
     for number, cell in rows:
         if cell and len(bits[cell]) != width:
             raise UserError(f"{name}, row {number}: {cell!r} should have {width} numbers, like the other rows.")
-    return [[str(i) for i, bit in enumerate(bits[cell]) if bit == "1"] if cell else None for _, cell in rows]
+    places = _place_names(name, names, width)
+    return [[place for place, bit in zip(places, bits[cell]) if bit == "1"] if cell else None for _, cell in rows]
 
 # %% ../../../nbs/data/labelled/labels.ipynb #468c3335
 def _check_lists(name: str, rows: Sequence[tuple[int, str]], cells: Collection[str], several: bool | None) -> None:
@@ -159,16 +180,21 @@ def _separators(name: str, cells: Counter[str], several: bool | None) -> str | N
 
 # %% ../../../nbs/data/labelled/labels.ipynb #4fd78dfb
 def from_column(
-    name: str, rows: Sequence[tuple[int, str]], several: bool | None = None, whole: Collection[str] = ()
+    name: str,
+    rows: Sequence[tuple[int, str]],
+    several: bool | None = None,
+    whole: Collection[str] = (),
+    names: Sequence[str] = (),
 ) -> RowLabels:
     """Return the labels in each of the numbered cells.
 
     `several` says whether a cell can hold more than one. A cell that spells one of the `whole` labels is never cut.
+    `names` are those of the places in cells such as `[0, 1, 0]`.
     """
     rows = [(number, cell.strip()) for number, cell in rows]
     cells = Counter(cell for _, cell in rows if cell)
-    if cells and all(len(_bits(cell)) > 1 for cell in cells):
-        return _from_vectors(name, rows)
+    if are_vectors(cells):
+        return _from_vectors(name, rows, names)
     _check_lists(name, rows, cells, several)
     whole_keys = set(map(label_key, whole))
     loose = Counter({cell: n for cell, n in cells.items() if not _is_list(cell) and label_key(cell) not in whole_keys})

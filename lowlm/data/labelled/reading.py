@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from lowlm.data.labelled.columns import (
+    ID_NAME,
     Names,
     as_names,
     find_label_columns,
@@ -29,7 +30,17 @@ from lowlm.data.labelled.columns import (
 from .delimited import Row
 from .grids import Table
 from .inputs import records_as_frame
-from .labels import TICKS, RowLabels, answered, from_column, from_flags, label_key, mark, spellings
+from lowlm.data.labelled.labels import (
+    TICKS,
+    RowLabels,
+    answered,
+    are_vectors,
+    from_column,
+    from_flags,
+    label_key,
+    mark,
+    spellings,
+)
 from .splits import find_group_column
 from .tables import open_table
 from .writing import unguard_formula
@@ -37,7 +48,7 @@ from ..text import Flags, check_length, garbled, tidy
 from ...storage.messages import UserError, quoted
 
 # %% ../../../nbs/data/labelled/reading.ipynb #70f45520
-READING_OPTIONS = ("text", "label", "multi_label", "sheet", "encoding", "header", "group")
+READING_OPTIONS = ("text", "label", "multi_label", "sheet", "encoding", "header", "group", "names")
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,8 @@ class Layout:
     header: int | str | None = None  # the header's row, or "none"
     group: str | None = None  # the column whose equal values mark related rows
     labels: Sequence[str] = ()  # those that the file turned out to have
+    names: Names = None  # of the places in labels such as [0, 1, 0]
+    by: str | None = None  # a column to keep, so that the rows with each of its values can be scored apart
 
     @property
     def text_columns(self) -> list[str]:
@@ -91,9 +104,9 @@ def _is_predicted(table: Table) -> bool:
     return has_column(table, "prediction") and has_column(table, "confidence")
 
 
-def _other_uses(table: Table, group: str | None) -> list[int]:
-    "Return the columns that hold neither texts nor labels: the `group`, and those that lowlm added."
-    columns = []
+def _other_uses(table: Table, group: str | None, by: str | None) -> list[int]:
+    "Return the columns that hold neither texts nor labels: `group`, `by`, and those that lowlm added."
+    columns = [table.column(by)] if by else []
     if group and has_column(table, group):
         columns.append(table.column(group))
     if is_marked(table) and has_column(table, ORIGINAL):
@@ -110,7 +123,7 @@ def _find_columns(table: Table, rows: list[Row], layout: Layout, like: Layout) -
     if not wanted and has_label_columns(table, rows, like.label_columns):
         wanted = like.label
     label_columns = named_columns(table, wanted)
-    other_uses = _other_uses(table, layout.group or like.group)
+    other_uses = _other_uses(table, layout.group or like.group, layout.by)
     text_columns = find_text_columns(table, rows, layout.text, usual=like.text, skip=label_columns + other_uses)
     label_columns = label_columns or find_label_columns(table, rows, text_columns + other_uses)
     if both := [table.columns[i] for i in text_columns if i in label_columns]:
@@ -145,8 +158,21 @@ def _sound_texts(table: Table, rows: list[Row], columns: list[int]) -> dict[int,
 MAX_LABELS = 1000  # more than this is almost always a column of ids or of texts
 
 
+def _names_of_places(table: Table, rows: list[Row], columns: list[int], layout: Layout, like: Layout) -> list[str]:
+    "Return the names for labels such as `[0, 1, 0]`: the user's, or else those of the sister file."
+    if len(columns) == 1 and are_vectors({cells[columns[0]] for _, cells in rows}):
+        names = as_names(layout.names or like.names)
+        return [name.strip() for name in (names[0].split(",") if len(names) == 1 else names)]
+    if layout.names:
+        raise UserError(
+            f"{table.name}: --names is for labels such as [0, 1, 0], and those under "
+            f"{quoted(table.columns[i] for i in columns)} are of another kind. Leave it out, or check --label."
+        )
+    return []
+
+
 def _row_labels(
-    table: Table, rows: list[Row], columns: list[int], several: bool | None, whole: Sequence[str]
+    table: Table, rows: list[Row], columns: list[int], several: bool | None, whole: Sequence[str], places: list[str]
 ) -> RowLabels:
     "Return the labels that each of `rows` has in `columns`."
     names = [table.columns[i] for i in columns]
@@ -156,7 +182,7 @@ def _row_labels(
     marks = set(map(mark, {cell for _, cell in cells}))
     if len(marks) == 2 and "" in marks and marks & TICKS:  # one column, ticked or left empty
         return [[names[0] if cell.strip() else f"not {names[0]}"] for _, cell in cells]
-    return from_column(table.name, cells, several, whole)
+    return from_column(table.name, cells, several, whole, places)
 
 # %% ../../../nbs/data/labelled/reading.ipynb #18cbe1a9
 def _encode(table: Table, given: list[list[str]]) -> tuple[list[str], Flags]:
@@ -233,6 +259,16 @@ def _found_layout(
         group=None if group is None else table.columns[group],
     )
 
+# %% ../../../nbs/data/labelled/reading.ipynb #a823b214
+def _kept_cells(table: Table, rows: list[Row], by: str | None) -> dict[str, list[str]]:
+    "Return the cells of the columns of ids, of any originals, and of the column `by`."
+    columns = {name: i for i, name in enumerate(table.columns) if ID_NAME.fullmatch(name)}
+    if has_column(table, ORIGINAL):
+        columns[ORIGINAL] = table.column(ORIGINAL)
+    if by:
+        columns[by] = table.column(by)
+    return {name: [cells[i].strip() for _, cells in rows] for name, i in columns.items()}
+
 # %% ../../../nbs/data/labelled/reading.ipynb #38a584a3
 def read_labelled(source: Any, layout: Layout, like: Layout) -> dict[str, Any]:
     "Return the fields of a `LabelledTexts` for `source`. `like` is the layout of a sister file, to prefer."
@@ -244,7 +280,8 @@ def read_labelled(source: Any, layout: Layout, like: Layout) -> dict[str, Any]:
     marks = read_marks(table, rows, texts)
 
     several = like.multi_label if layout.multi_label is None else layout.multi_label
-    given = _row_labels(table, rows, label_columns, several, like.labels)
+    places = _names_of_places(table, rows, label_columns, layout, like)
+    given = _row_labels(table, rows, label_columns, several, like.labels, places)
     if not any(given):
         raise UserError(f"{table.name}: no row has both a text and a label. Check --text and --label.")
     unlabelled = [text for text, found in zip(texts, given) if found is None]
@@ -255,7 +292,8 @@ def read_labelled(source: Any, layout: Layout, like: Layout) -> dict[str, Any]:
     blanks = _unanswered(table, rows, label_columns) if multi_label and len(label_columns) > 1 else {}
 
     usual_group = like.group if like.group and has_column(table, like.group) else None
-    group = find_group_column(table, rows, targets, layout.group or usual_group, skip=text_columns + label_columns)
+    taken = text_columns + label_columns + ([table.column(layout.by)] if layout.by else [])
+    group = find_group_column(table, rows, targets, layout.group or usual_group, skip=taken)
     found = _found_layout(table, layout, text_columns, label_columns, group)
     return {
         "texts": texts,
@@ -263,10 +301,11 @@ def read_labelled(source: Any, layout: Layout, like: Layout) -> dict[str, Any]:
         "labels": labels,
         "multi_label": multi_label,
         "name": Path(table.name).name,
-        "layout": replace(found, multi_label=multi_label, labels=labels),
+        "layout": replace(found, multi_label=multi_label, labels=labels, names=places or None),
         "unlabelled": unlabelled,
         "remarks": table.notes,
         "marks": marks,
         "blanks": blanks,
         "group_cells": [] if group is None else [cells[group].strip() for _, cells in rows],
+        "cells": _kept_cells(table, rows, layout.by),
     }

@@ -22,7 +22,7 @@ from .columns import Names
 from .labels import label_key, to_cells
 from .reading import Layout, read_labelled
 from .splits import group_keys, held_out
-from ..text import Fingerprints, Flags
+from ..text import Fingerprints, Flags, fingerprints
 from ...storage.messages import UserError, quoted
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ class _Rows:
     marks: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of the texts that a machine translated
     blanks: dict[str, Flags] = field(default_factory=dict)  # by a label's key, the rows that leave it unanswered
     group_cells: list[str] = field(default_factory=list)  # each row's cell in the column `layout.group`, if any
+    cells: dict[str, list[str]] = field(default_factory=dict)  # of the ids, any originals and `layout.by`, by column
+    joined: dict[str, str] = field(default_factory=dict)  # the texts of further files, and any that each translates
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -70,7 +72,9 @@ class _Rows:
         texts = [self.texts[i] for i in places]
         blanks = {key: blank[rows] for key, blank in self.blanks.items()}
         group_cells = [self.group_cells[i] for i in places] if self.group_cells else []
-        return replace(self, texts=texts, targets=self.targets[rows], blanks=blanks, group_cells=group_cells)
+        cells = {name: [column[i] for i in places] for name, column in self.cells.items()}
+        targets = self.targets[rows]
+        return replace(self, texts=texts, targets=targets, blanks=blanks, group_cells=group_cells, cells=cells)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -81,7 +85,11 @@ class _Rows:
         for key in {key for part in parts for key in part.blanks}:
             blanks[key] = np.concatenate([part.blanks.get(key, np.zeros(len(part), bool)) for part in parts])
         group_cells = [cell for part in parts for cell in part.group_cells or [""] * len(part)]
-        return replace(parts[0], texts=texts, targets=targets, blanks=blanks, group_cells=group_cells)
+        if not any(part.group_cells for part in parts):
+            group_cells = []
+        shared = [name for name in parts[0].cells if all(name in part.cells for part in parts)]
+        cells = {name: [cell for part in parts for cell in part.cells[name]] for name in shared}
+        return replace(parts[0], texts=texts, targets=targets, blanks=blanks, group_cells=group_cells, cells=cells)
 
     def translations(self) -> list[dict[str, Any]]:
         "Return how many rows each translator made."
@@ -117,12 +125,31 @@ class _GroupedRows(_Rows):
     @cached_property
     def groups(self) -> Fingerprints:
         "Return a fingerprint for each row, shared by those that stay on one side of a split: copies and related rows."
+        groups = self.copies
         places, keys = self._group_keys()
-        if not places:
-            return self.copies
-        links = self.copies.copy()
-        links[places] = keys
-        return merged(self.copies, links)
+        if places:
+            links = groups.copy()
+            links[places] = keys
+            groups = merged(groups, links)
+        if self.joined:
+            groups = merged(groups, fingerprints(self.joined.get(text) or text for text in self.texts))
+        return groups
+
+    @cached_property
+    def own(self) -> Flags:
+        "Return which rows may be held out. The others only teach."
+        return np.array([text not in self.joined for text in self.texts], bool)
+
+    def own_rows(self) -> Self:
+        "Return the rows that may be held out."
+        return self if self.own.all() else self.take(self.own)
+
+    def apart_from(self, part: Flags) -> Self:
+        "Return the rows to train on while `part` of the own rows is held out: not those, nor their translations."
+        out = np.zeros(len(self), bool)
+        out[self.own] = part
+        related = ~self.own & np.isin(self.groups, self.groups[out])
+        return self.take(~out & ~related)
 
     @cached_property
     def seen_keys(self) -> Fingerprints:
@@ -142,8 +169,9 @@ class _GroupedRows(_Rows):
 
     def split(self, share: float = 0.2, *, seed: int = 0) -> tuple[Self, Self]:
         "Return a training part, and a held-out part with `share` of each class. Each group stays on one side."
-        out = held_out(self.targets, self.groups, share, seed)
-        return self.take(~out), self.take(out)
+        own = self.own_rows()
+        out = held_out(own.targets, own.groups, share, seed)
+        return self.apart_from(out), own.take(out)
 
 # %% ../../../nbs/data/labelled/rows.ipynb #8722e286
 def _label_sizes(data: _Rows, keys: Fingerprints) -> dict[str, int]:
@@ -305,12 +333,14 @@ class LabelledTexts(_GroupedRows):
         encoding: str = "utf-8",
         header: int | str | None = None,
         group: str | None = None,
+        names: Names = None,
+        by: str | None = None,
         like: Layout | None = None,
     ) -> Self:
         "Read `source`. The options are those of `Layout`; `like` is the layout of a sister file, to prefer."
         if isinstance(source, cls):
             return source
-        layout = Layout(text, label, multi_label, sheet, encoding, header, group)
+        layout = Layout(text, label, multi_label, sheet, encoding, header, group, names=names, by=by)
         return cls(**read_labelled(source, layout, like or Layout()))
 
     def aligned(self, labels: list[str], multi_label: bool) -> Self:
@@ -323,11 +353,12 @@ class LabelledTexts(_GroupedRows):
 
     def commonest(self) -> list[str]:
         "Return the labels of the answer that most texts have."
-        return _commonest(self)
+        return _commonest(self.own_rows())
 
     def notes(self) -> list[str]:
         "Return what a user should know about the data. No note quotes a text."
-        return _file_notes(self) + _copy_notes(self) + _group_notes(self) + _rare_label_notes(self)
+        own = self.own_rows()
+        return _file_notes(self) + _copy_notes(own) + _group_notes(own) + _rare_label_notes(own)
 
     def summary(self) -> dict[str, Any]:
         "Return what was read, as plain data."
