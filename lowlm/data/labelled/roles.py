@@ -71,9 +71,19 @@ def _unseen(test: LabelledTexts, seen: Fingerprints, by: str, notes: list[str]) 
     return fresh
 
 # %% ../../../nbs/data/labelled/roles.ipynb #3310cac1
+def _drawn(test: LabelledTexts, notes: list[str]) -> LabelledTexts:
+    "Return the rows of `test` that are a fair sample. Adds to `notes`."
+    if not any(test.picked):
+        return test
+    if all(test.picked):
+        raise UserError(f"{test.name} has no row that was drawn at random, so a score would mislead. Label some more.")
+    notes.append(f"Rows of {test.name} not scored because they were not drawn at random: {sum(test.picked):,}.")
+    return test.take(test.scorable)
+
+
 def new_to(test: LabelledTexts, seen: Fingerprints, by: str, notes: list[str]) -> LabelledTexts:
     "Return the rows of `test` that are neither copies of those `seen` `by` some model, nor in their groups."
-    fresh = _unrelated(_unseen(test, seen, by, notes), seen, "scored", notes)
+    fresh = _unrelated(_unseen(_drawn(test, notes), seen, by, notes), seen, "scored", notes)
     if not fresh:
         raise UserError(
             f"The model has seen rows with every {test.layout.group!r} in {test.name}. Score it on other groups, "
@@ -163,9 +173,11 @@ def _scored_parts(
     own = data.own_rows()
     if cross_validate:
         parts = folds(own.targets, own.groups, settings.folds, seed, enough=ENOUGH_ROWS, scoring=True)
+    elif (drawn := np.isin(own.groups, own.groups[own.scorable])).mean() <= 0.5:
+        parts = [drawn]  # the few rows that can be scored are all held out
     else:
         parts = [held_out(own.targets, own.groups, settings.holdout, seed, scoring=True)]
-    unseen = ~is_seen(own.texts, rows.inherited)
+    unseen = own.scorable & ~is_seen(own.texts, rows.inherited)
     pairs = [(data.apart_from(part), own.take(part & unseen)) for part in parts if (part & unseen).any()]
     return pairs or [(data, data.take(np.zeros(len(data), bool)))]
 

@@ -46,6 +46,8 @@ class _Rows:
     group_cells: list[str] = field(default_factory=list)  # each row's cell in the column `layout.group`, if any
     cells: dict[str, list[str]] = field(default_factory=dict)  # of the ids, any originals and `layout.by`, by column
     joined: dict[str, str] = field(default_factory=dict)  # the texts of further files, and any that each translates
+    numbers: list[int] = field(default_factory=list)  # of each row in its file
+    picked: list[bool] = field(default_factory=list)  # whether each row is no random draw, if the file says
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -66,15 +68,20 @@ class _Rows:
                 known[:, i] = ~self.blanks[label_key(label)]
         return known
 
+    @property
+    def scorable(self) -> Flags:
+        "Return the rows that are a fair sample: all but those that were picked for what they would teach."
+        return ~np.array(self.picked or [False] * len(self), bool)
+
     def take(self, rows: Flags) -> Self:
         "Return only the `rows` that are true."
         places = np.flatnonzero(rows)
         texts = [self.texts[i] for i in places]
         blanks = {key: blank[rows] for key, blank in self.blanks.items()}
-        group_cells = [self.group_cells[i] for i in places] if self.group_cells else []
+        lists: dict[str, Any] = {name: getattr(self, name) for name in ("group_cells", "numbers", "picked")}
+        lists = {name: [cells[i] for i in places] for name, cells in lists.items() if cells}
         cells = {name: [column[i] for i in places] for name, column in self.cells.items()}
-        targets = self.targets[rows]
-        return replace(self, texts=texts, targets=targets, blanks=blanks, group_cells=group_cells, cells=cells)
+        return replace(self, texts=texts, targets=self.targets[rows], blanks=blanks, cells=cells, **lists)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -89,7 +96,9 @@ class _Rows:
             group_cells = []
         shared = [name for name in parts[0].cells if all(name in part.cells for part in parts)]
         cells = {name: [cell for part in parts for cell in part.cells[name]] for name in shared}
-        return replace(parts[0], texts=texts, targets=targets, blanks=blanks, group_cells=group_cells, cells=cells)
+        picked = [not fair for part in parts for fair in part.scorable.tolist()]
+        lists: dict[str, Any] = {"group_cells": group_cells, "numbers": [], "picked": picked}
+        return replace(parts[0], texts=texts, targets=targets, blanks=blanks, cells=cells, **lists)
 
     def translations(self) -> list[dict[str, Any]]:
         "Return how many rows each translator made."
@@ -245,6 +254,8 @@ def _file_notes(data: _Rows) -> list[str]:
     notes = list(data.remarks)
     for translation in data.translations():
         notes.append(f"Rows that were machine-translated by {translation['by']}: {translation['rows']:,}.")
+    if any(data.picked):
+        notes.append(f"Rows that were not drawn at random, which are learned but never scored: {sum(data.picked):,}.")
     if data.unlabelled:
         note = f"Rows with no label, which the classifier does not learn from: {len(data.unlabelled):,}."
         if data.multi_label and len(data.layout.label_columns) == 1:
