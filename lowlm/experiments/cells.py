@@ -104,14 +104,14 @@ def _held_out_pairs(data: LabelledTexts, count: int) -> list[tuple[LabelledTexts
         outs = folds(data.targets, data.groups, count, 0, enough=len(data), scoring=True)
     else:
         outs = [held_out(data.targets, data.groups, _SCORED_SHARE, 0, scoring=True)]
-    return [(data.take(~out), data.take(out)) for out in outs]
+    return [(data.take(~out), data.take(out & data.scorable)) for out in outs]
 
 # %% ../../nbs/experiments/cells.ipynb #1997f52d
 def _without_seen(splits: list[Split], inherited: Fingerprints, notes: list[str]) -> list[Split]:
     "Return `splits` without the scored rows that a base has seen, or that have a copy in training. Adds to `notes`."
     fresh = [replace(split, scored=split.unseen(split.scored, inherited)) for split in splits]
     if left_out := sum(len(old.scored) - len(new.scored) for old, new in zip(splits, fresh)):
-        notes.append(f"Fitted-out rows not scored because a model or its base has seen them: {left_out:,}.")
+        notes.append(f"Held-out rows not scored because a model or its base has seen them: {left_out:,}.")
     if not any(split.scored for split in fresh):
         raise UserError("No row is left that the models and their bases have not seen. Add rows, or give --test.")
     return [split for split in fresh if split.scored]
