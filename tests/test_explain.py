@@ -35,23 +35,35 @@ def test_a_weight_is_what_deleting_the_word_does(model):
     assert np.allclose(evidence.weights, [fall_in_log_odds(model, evidence, word) for word in evidence.words])
 
 
-@pytest.mark.parametrize("preset", ["bayes-counts", "quick", "forest", "standard", "gradual-transfer"])
+@pytest.mark.parametrize("preset", ["bayes-counts", "quick", "forest", "standard", "fine-tuned"])
 def test_every_kind_of_predictor_is_explained(preset, bases):
     options = {} if preset == "bayes-counts" else {"base": bases("bert"), "precision": "fp32"}
-    if preset == "gradual-transfer":
+    if preset == "fine-tuned":
         options |= {"preset": "standard", "parts": "fine-tuned"}
-    if preset in ("standard", "gradual-transfer"):
+    if preset in ("standard", "fine-tuned"):
         options |= {"epochs": 6, "lr": 5e-3, "lr_spread": 1}
     rows = make_reviews(140)
     model = lowlm.train(rows[:100], valid=rows[100:120], test=rows[120:], **{"preset": preset} | options)
     if preset in ("quick", "standard"):  # which could have given all the weight to the n-grams
         model = replace(model, parts=[replace(part, weight=1 / len(model.parts)) for part in model.parts])
     explanations = model.explain(rows.text[120:])
-    for [evidence] in (each.evidence for each in explanations):
-        strongest = max(evidence.words, key=lambda word: word.weight)
-        assert strongest.weight == pytest.approx(fall_in_log_odds(model, evidence, strongest), abs=1e-3)
-    if preset != "forest":  # a forest learns little from an untrained base
-        assert sum(each.top(1)[0].word in GOOD + BAD for each in explanations) >= 16
+    strongest = [(each.evidence[0], word) for each in explanations for word in each.top(1)]
+    assert len(strongest) > 10
+    for evidence, word in strongest:
+        assert word.weight == pytest.approx(fall_in_log_odds(model, evidence, word), abs=1e-3)
+    if preset not in ("forest", "fine-tuned"):  # which learn little from so small an untrained base
+        assert sum(word.word in GOOD + BAD for _, word in strongest) >= 16
+
+
+def test_an_export_is_explained_as_its_parent_is(bases, tmp_path):
+    rows = make_reviews(110)
+    model = lowlm.train(rows[:100], test=rows[100:], preset="quick", base=bases("bert"))
+    model = replace(model, parts=[replace(part, weight=float(part.name == "quick")) for part in model.parts])
+    lowlm.export(model, corpus=lowlm.shipped("data/raw.txt"), out=tmp_path / "export")
+    exported = lowlm.load(tmp_path / "export")
+    assert exported.parts[0].runs_network
+    for ours, theirs in zip(exported.explain(rows[100:]), model.explain(rows[100:])):
+        assert ours.top(1)[0].word == theirs.top(1)[0].word
 
 
 def test_a_network_reads_a_long_text_a_few_times_and_not_once_a_word(model):

@@ -238,6 +238,8 @@ def with_report(
     The telling words come from the `training` rows, or else from the scored ones.
     """
     metrics: dict[str, Any] = {}
+    if training and training.joined:
+        method += " The files after the first were learned from, and never scored."
     if assessment:
         metrics = replace(assessment, metric=metric_of(model)).metrics() | {"method": method}
         training = training or assessment.rows

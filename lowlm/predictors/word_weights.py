@@ -100,7 +100,7 @@ def _checked(read: Reader, passages: Sequence[_Passage], guesses: list[Floats], 
     falls = _falls(read, [passage.deletions(chosen) for passage, chosen in zip(passages, places)])
     weights = []
     for guess, chosen, fall in zip(guesses, places, falls):
-        weight = guess.clip(_TRUST * fall.min(0).clip(max=0), _TRUST * fall.max(0).clip(min=0))
+        weight = guess.clip(-_TRUST * np.abs(fall).max(0), _TRUST * fall.max(0).clip(min=0))
         weight[chosen] = fall
         weights.append(weight)
     return weights

@@ -7,6 +7,7 @@ __all__ = ['as_files', 'join_files']
 
 # %% ../../../nbs/data/labelled/joining.ipynb #c068a384
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -125,6 +126,11 @@ def join_files(
     """
     if not others:
         return first
+    names = Counter(rows.name for rows in (first, *others, *held))  # a benchmark's files are all called train.csv
+    others = [
+        replace(rows, name=f"{rows.name} (file {number})") if names[rows.name] > 1 else rows
+        for number, rows in enumerate(others, 2)
+    ]
     others = [rows.aligned(first.labels, first.multi_label) for rows in others]
     others = [rows if rows.layout.group == first.layout.group else replace(rows, group_cells=[]) for rows in others]
     sources = _sources(others, [first, *held], guess)
