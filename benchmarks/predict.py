@@ -1,23 +1,43 @@
 """Predicting a file, beside transformers' pipeline and ONNX Runtime, in one run on the same network.
 
 python benchmarks/predict.py MODEL DATA/nusax/javanese/test.csv
+python benchmarks/predict.py MODEL DATA/nusax/*/test.csv --texts 3000 --commands --batch-sizes 8 16 32
 
 MODEL is a folder from the preset `standard`. lowlm runs its whole blend, and the peers only its network. Speeds include
 tokenizing. They leave out loading and a first text, whose time is shown apart. Each contender is also scored.
+With --commands, each is a new process from a file to a file, and is timed whole: `lowlm predict`, and a script that
+gives sorted batches to a pipeline. The answers of `lowlm predict` are compared with lowlm's own in fp32.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 import transformers
 from sklearn.metrics import f1_score
 
 import lowlm
 from lowlm.models.hardware import Hardware
+
+DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
+PIPELINE_SCRIPT = """
+import csv, sys, transformers
+model, source, out, dtype, batch_size = sys.argv[1:]
+with open(source, encoding="utf-8", newline="") as file:
+    texts = [row["text"] for row in csv.DictReader(file)]
+classify = transformers.pipeline("text-classification", model, truncation=True, dtype=dtype, batch_size=int(batch_size))
+ordered = sorted(texts, key=len)
+labels = {text: answer["label"] for text, answer in zip(ordered, classify(ordered))}
+with open(out, "w", encoding="utf-8", newline="") as file:
+    csv.writer(file).writerows([["prediction"], *([labels[text]] for text in texts)])
+"""
 
 
 def ours(args, precision=None):
@@ -27,9 +47,7 @@ def ours(args, precision=None):
 
 def pipeline(args, tuned=False):
     precision = Hardware.find(precision=args.precision).precision
-    options = (
-        {"batch_size": 16, "dtype": {"bf16": "bfloat16", "fp16": "float16"}.get(precision, "float32")} if tuned else {}
-    )
+    options = {"batch_size": args.batch_sizes[0], "dtype": DTYPES[precision]} if tuned else {}
     classify = transformers.pipeline("text-classification", args.model, truncation=True, **options)
     return lambda texts: [answer["label"] for answer in classify(texts)]
 
@@ -86,15 +104,69 @@ def onnx_runtime(args):
     return classify
 
 
+def macro_f1(rows, answers):
+    return 100 * f1_score(rows.label, answers, average="macro")
+
+
+def run_command(arguments):
+    """Return the seconds, the CPU seconds and the peak megabytes of a new Python process."""
+    start = time.monotonic()
+    with tempfile.TemporaryFile() as messages:
+        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=messages, stderr=messages)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            messages.seek(0)
+            sys.exit(messages.read().decode())
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+def time_commands(args, rows):
+    dtype = DTYPES[Hardware.find(precision=args.precision).precision]
+    with tempfile.TemporaryDirectory() as home:
+        source = Path(home, "texts.csv")
+        out = Path(home, "answers.csv")
+        rows[["text"]].to_csv(source, index=False)
+        commands = {"lowlm predict": ["-m", "lowlm", "predict", args.model, source, "--out", out]}
+        for size in args.batch_sizes:
+            commands[f"pipeline, batches of {size}"] = ["-c", PIPELINE_SCRIPT, args.model, source, out, dtype, size]
+        results = []
+        for name, arguments in commands.items():
+            seconds, cpu_seconds, megabytes = run_command(arguments)
+            answers = pd.read_csv(out, dtype=str, keep_default_na=False).prediction
+            out.unlink()
+            results.append((seconds, answers))
+            times = f"{seconds:7.1f} s{seconds / results[0][0]:6.2f}x as long{cpu_seconds:7.1f} s of CPU"
+            print(f"{name:24}{times}{megabytes:6.0f} MB{macro_f1(rows, answers):7.2f} macro-F1", flush=True)
+    exact = ours(args, "fp32")(list(rows.text))
+    print(
+        f"lowlm in fp32: {macro_f1(rows, exact):.2f} macro-F1, {(results[0][1] == exact).mean():.1%} the same answers"
+    )
+
+
+def read_rows(files, count):
+    """A sample of `count` distinct texts, since lowlm reads a repeated one only once."""
+    rows = pd.concat([lowlm.LabelledTexts.read(file).to_frame() for file in files]).drop_duplicates("text")
+    if count and count > len(rows):
+        sys.exit(f"The files have only {len(rows):,} distinct texts. Give more files, or fewer --texts.")
+    return rows.sample(count, random_state=0) if count else rows
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
-    parser.add_argument("file")
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--texts", type=int, help="how many to draw from the files; by default all")
+    parser.add_argument("--commands", action="store_true", help="time whole commands, with their start-up")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16], help="each with --commands, else the first")
     parser.add_argument("--precision", default="auto", help="of the tuned pipeline; fp32 stands in for a laptop")
     parser.add_argument("--only", nargs="+", help="the contenders to run")
     args = parser.parse_args()
     transformers.logging.set_verbosity_error()
-    rows, first = lowlm.LabelledTexts.read(args.file).to_frame(), None
+    rows = read_rows(args.files, args.texts)
+    if args.commands:
+        time_commands(args, rows)
+        return
+    first = None
     contenders = {
         "lowlm": lambda: ours(args),
         "lowlm-without-int8": lambda: ours(args, Hardware.find(precision=args.precision).precision),
@@ -107,7 +179,7 @@ def main():
         start, classify = time.monotonic(), contenders[name]()
         classify(["Enak tenan"])
         warm, answers = time.monotonic(), classify(list(rows.text))
-        speed, score = len(rows) / (time.monotonic() - warm), 100 * f1_score(rows.label, answers, average="macro")
+        speed, score = len(rows) / (time.monotonic() - warm), macro_f1(rows, answers)
         first = first or speed
         found = f"{speed:8.1f} texts/s{first / speed:7.2f}x as long{warm - start:6.1f} s to start{score:7.1f} macro-F1"
         print(f"{name:22}{found}", flush=True)

@@ -15,29 +15,48 @@ from torch import nn
 
 from .patches import patch_method
 
-# %% ../../nbs/fast/int8.ipynb #527f7875
+# %% ../../nbs/fast/int8.ipynb #a66a12f3
 _GROUP = 64  # dimensions that are rotated together
+_FP32_GROUP = 32  # in 32 bits the rotation is a large part of the work, and half the group is nearly as exact
 
 
 @cache
 def _hadamard(dtype: torch.dtype) -> torch.Tensor:
-    "Return the orthogonal matrix of shape [64, 64] whose entries differ only in sign."
+    "Return the orthogonal matrix, as wide as a group, whose entries differ only in sign."
+    group = _FP32_GROUP if dtype == torch.float32 else _GROUP
     signs = torch.ones(1, 1)
-    while len(signs) < _GROUP:
+    while len(signs) < group:
         signs = torch.kron(signs, torch.tensor([[1.0, 1], [1, -1]]))
-    return (signs / math.sqrt(_GROUP)).to(dtype)
+    return (signs / math.sqrt(group)).to(dtype)
+
+
+def _rotated(x: torch.Tensor) -> torch.Tensor:
+    "Return `x` with each group of its dimensions rotated, with the shape [rows, width]."
+    matrix = _hadamard(x.dtype)
+    groups = x.reshape(-1, len(matrix))
+    if x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        # On so narrow a product, oneDNN takes half the time of the library that torch would choose.
+        rotated: torch.Tensor = torch.ops.mkldnn._linear_pointwise(groups, matrix, None, "none", [], "")
+    else:
+        rotated = groups @ matrix
+    return rotated.view(-1, x.shape[-1])
 
 # %% ../../nbs/fast/int8.ipynb #2a13c919
 _TOP_LEVEL = 126  # one short of 127, since a division in bfloat16 can round upwards
 _LEAST_MAGNITUDE = 1e-9  # gives a row of zeros a scale
 
 
+def _largest(x: torch.Tensor) -> torch.Tensor:
+    "Return the largest magnitude in each row of `x`, with the shape [rows, 1]."
+    if x.dtype == torch.bfloat16:
+        return x.abs().view(torch.int16).amax(1, keepdim=True).view(x.dtype)
+    return x.amax(1, keepdim=True).maximum(-x.amin(1, keepdim=True))
+
+
 def _quantise(x: torch.Tensor, top_level: int = _TOP_LEVEL) -> tuple[torch.Tensor, torch.Tensor]:
     "Return the rows of `x`, rotated, as whole numbers of up to about `top_level`, and the scale of each."
-    rotated = (x.reshape(-1, _GROUP) @ _hadamard(x.dtype)).view(-1, x.shape[-1])  # [rows, width]
-    bits = torch.int16 if rotated.dtype == torch.bfloat16 else torch.int32
-    largest = rotated.abs().view(bits).amax(1, keepdim=True).view(rotated.dtype)  # [rows, 1]
-    scales = largest.clamp_(min=_LEAST_MAGNITUDE) / top_level
+    rotated = _rotated(x)  # [rows, width]
+    scales = _largest(rotated).clamp_(min=_LEAST_MAGNITUDE) / top_level
     return rotated.div_(scales).round_().to(torch.int8), scales
 
 # %% ../../nbs/fast/int8.ipynb #da31e19d

@@ -40,6 +40,7 @@ def _batches_by_length(lengths: Ids, tokens: int) -> list[Ids]:
 
 # %% ../../nbs/models/encoder.ipynb #3ef37684
 _LENGTH_STEP = 4  # a little padding makes for fewer, fuller batches
+_FP32_LENGTH_STEP = 2  # where the arithmetic is slow, a padded token costs more and a small batch less
 _GPU_BATCH_TOKENS = 16384  # on a device with memory of its own
 _SHARED_BATCH_TOKENS = 2048
 
@@ -47,7 +48,8 @@ _SHARED_BATCH_TOKENS = 2048
 def _run_chunks(backbone: Backbone, chunks: Sequence[Ids], run: Callable[[torch.Tensor], torch.Tensor]) -> Floats:
     "Return what `run` gives for each of `chunks`, in their order."
     hardware = backbone.hardware
-    lengths = backbone.rounded(np.array([math.ceil(len(chunk) / _LENGTH_STEP) * _LENGTH_STEP for chunk in chunks]))
+    step = _FP32_LENGTH_STEP if hardware.precision == "fp32" else _LENGTH_STEP
+    lengths = backbone.rounded(np.array([math.ceil(len(chunk) / step) * step for chunk in chunks]))
     batches = _batches_by_length(lengths, _GPU_BATCH_TOKENS if hardware.has_own_memory else _SHARED_BATCH_TOKENS)
     results = []
     with backbone.inference(), progress(None, "Reading", total=int(lengths.sum()), unit="token") as bar:

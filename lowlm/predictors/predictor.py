@@ -6,9 +6,11 @@
 __all__ = ['PREDICTOR_KINDS', 'Arrays', 'Predictor', 'Store']
 
 # %% ../../nbs/predictors/predictor.ipynb #ab851b61
+import gc
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -131,18 +133,31 @@ def _apply(changes: Arrays, network: Any) -> None:
         elif name in changes:
             weight.data = torch.tensor(changes[name], device=weight.device).view_as(weight)
 
-# %% ../../nbs/predictors/predictor.ipynb #8c485b8d
+# %% ../../nbs/predictors/predictor.ipynb #84fd1a01
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    "Put off garbage collection. Importing torch and transformers would spend a second on it, and free nothing."
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _load_network(folder: Path, head: str, tokenizer: Any, device: str, precision: str) -> "Backbone":
     "Return the network in `folder`, from safetensors alone, since a pickle could run code."
-    import transformers
+    with _no_collecting():
+        import transformers
 
-    from lowlm.models.backbone import Backbone
-    from lowlm.models.hardware import Hardware
+        from lowlm.models.backbone import Backbone
+        from lowlm.models.hardware import Hardware
 
-    hardware = Hardware.find(device, precision)
-    return Backbone.load(
-        folder, getattr(transformers, head), tokenizer=tokenizer, hardware=hardware, use_safetensors=True
-    )
+        hardware = Hardware.find(device, precision)
+        return Backbone.load(
+            folder, getattr(transformers, head), tokenizer=tokenizer, hardware=hardware, use_safetensors=True
+        )
 
 # %% ../../nbs/predictors/predictor.ipynb #e18e6a1e
 @dataclass
