@@ -122,6 +122,13 @@ def test_each_architecture_reads_and_saves_as_transformers_does(architecture, tm
         assert (plain - states).norm() <= tolerance * states.norm()
 
 
+def test_transformers_can_save_a_network_that_is_still_on_disk(base, tmp_path):
+    Backbone.load(base, hardware=Hardware.find(**CPU)).network.save_pretrained(tmp_path / "saved")
+    saved = load_file(tmp_path / "saved" / "model.safetensors")
+    original = transformers.AutoModel.from_pretrained(base).state_dict()
+    assert all(weight.equal(original[name]) for name, weight in saved.items() if "pooler" not in name)
+
+
 def test_training_saving_and_predicting_leave_the_table_on_disk(base, tmp_path):
     model = lowlm.train(make_reviews(), base=base, out=tmp_path / "model", epochs=1, **CPU)
     opened = lowlm.load(tmp_path / "model", **CPU)

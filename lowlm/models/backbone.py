@@ -8,6 +8,7 @@ __all__ = ['PAD', 'find_blocks', 'give_padding', 'Backbone']
 # %% ../../nbs/models/backbone.ipynb #86f8d049
 import copy
 import inspect
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -139,9 +140,14 @@ def give_padding(tokenizer: Any) -> None:
 _WEIGHTS = "model.safetensors"
 
 
-def _from_pretrained(folder: Path, head: Any, on_cpu: bool, options: dict[str, Any]) -> Any:
-    "Return what `head.from_pretrained` does. If it is for the CPU, the large matrices are left on disk."
-    weights = open_weights(folder / _WEIGHTS) if on_cpu and (folder / _WEIGHTS).is_file() else {}
+def _can_stay_on_disk(hardware: Hardware) -> bool:
+    "Return false if every weight is needed at once: to move to a GPU, or for torchrun to send to each process."
+    return hardware.device.type == "cpu" and os.environ.get("WORLD_SIZE", "1") == "1"
+
+
+def _from_pretrained(folder: Path, head: Any, lazily: bool, options: dict[str, Any]) -> Any:
+    "Return what `head.from_pretrained` does. If `lazily`, the large matrices are left on disk."
+    weights = open_weights(folder / _WEIGHTS) if lazily and (folder / _WEIGHTS).is_file() else {}
     if not hasattr(head, "from_config") or not any(isinstance(weight, OnDisk) for weight in weights.values()):
         return head.from_pretrained(folder, **options)
     config, others = AutoConfig.from_pretrained(folder, return_unused_kwargs=True, **options)
@@ -150,10 +156,10 @@ def _from_pretrained(folder: Path, head: Any, on_cpu: bool, options: dict[str, A
     return chosen.from_pretrained(None, config=config, state_dict=weights, **others | {"dtype": options["dtype"]})
 
 # %% ../../nbs/models/backbone.ipynb #9fb89145
-def _read_network(folder: Path, head: Any, on_cpu: bool, config: dict[str, Any]) -> tuple[Any, bool]:
+def _read_network(folder: Path, head: Any, lazily: bool, config: dict[str, Any]) -> tuple[Any, bool]:
     "Return the network in `folder`, and whether its head is untrained."
     options = {"dtype": torch.float32, "trust_remote_code": False, "ignore_mismatched_sizes": True}
-    network, report = _from_pretrained(folder, head, on_cpu, options | config | {"output_loading_info": True})
+    network, report = _from_pretrained(folder, head, lazily, options | config | {"output_loading_info": True})
     absent = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
     needed = {*find_blocks(network).parameters(), network.get_input_embeddings().weight}
     for name, weight in network.named_parameters():
@@ -180,11 +186,11 @@ def _read_tokenizer(folder: Path) -> Any:
 
 # %% ../../nbs/models/backbone.ipynb #473be4f7
 def _read_base(
-    base: PathLike, folder: Path, head: Any, tokenizer: Any, on_cpu: bool, config: dict[str, Any]
+    base: PathLike, folder: Path, head: Any, tokenizer: Any, lazily: bool, config: dict[str, Any]
 ) -> tuple[Any, Any, bool]:
     "Return the network in the `folder` of `base`, its tokenizer unless one is given, and whether its head is new."
     try:
-        network, new_head = _read_network(folder, head, on_cpu, config)
+        network, new_head = _read_network(folder, head, lazily, config)
         if tokenizer is None:
             tokenizer = _read_tokenizer(folder)
     except Exception as error:  # each file format fails in its own way
@@ -244,11 +250,11 @@ class Backbone:
         "Load a Hub name or a folder under `head`, an Auto class of transformers. `seed` starts any new weights."
         folder = fetch_base(base)
         hardware = hardware or Hardware.find()
-        on_cpu = hardware.device.type == "cpu"
+        lazily = _can_stay_on_disk(hardware)
         if (folder / "lowlm.json").exists():
             check_weights(folder)
         with quietly(), seeded(seed):
-            network, tokenizer, new_head = _read_base(base, folder, head, tokenizer, on_cpu, config)
+            network, tokenizer, new_head = _read_base(base, folder, head, tokenizer, lazily, config)
         return cls(_place(network, hardware), tokenizer, hardware, new_head)
 
     @property

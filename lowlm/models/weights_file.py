@@ -40,7 +40,7 @@ _SAMPLED_ROWS = 256
 
 def _narrowest(matrix: torch.Tensor, choices: list[torch.dtype]) -> torch.dtype:
     "Return the first of `choices` that suits the numbers of `matrix`, or else its own type."
-    sample = matrix.detach()[torch.arange(0, len(matrix), max(1, len(matrix) // _SAMPLED_ROWS))]
+    sample = matrix.detach()[torch.arange(0, len(matrix), max(1, len(matrix) // _SAMPLED_ROWS))].cpu()
     return next((dtype for dtype in choices if _error(sample, dtype) <= _TOLERATED_ERROR[dtype]), matrix.dtype)
 
 
@@ -55,7 +55,8 @@ def compact_types(network: Any) -> dict[torch.Tensor, torch.dtype]:
     return types
 
 # %% ../../nbs/models/weights_file.ipynb #bafb1da6
-_OTHER_TYPES = {"F64": torch.float64, "I64": torch.int64, "I32": torch.int32, "U8": torch.uint8, "BOOL": torch.bool}
+_WHOLE_TYPES = {"I64": torch.int64, "I32": torch.int32, "I16": torch.int16, "I8": torch.int8, "U8": torch.uint8}
+_OTHER_TYPES = _WHOLE_TYPES | {"F64": torch.float64, "BOOL": torch.bool}
 _TYPE_NAMES = {dtype: name for name, dtype in (STORED_TYPES | _OTHER_TYPES).items()}
 
 

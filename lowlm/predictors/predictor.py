@@ -96,8 +96,8 @@ def _changed_rows(mine: Any, theirs: Any, stored: Any) -> Any:
 
     changed = []
     for ids in row_blocks(mine):
-        a, b = (rounded(tensor.detach()[ids], stored).reshape(len(ids), -1) for tensor in (mine, theirs))
-        changed.append(ids[(a.view(torch.uint8) != b.view(torch.uint8)).any(1).cpu()])
+        a, b = (rounded(tensor.detach()[ids].cpu(), stored).reshape(len(ids), -1) for tensor in (mine, theirs))
+        changed.append(ids[(a.view(torch.uint8) != b.view(torch.uint8)).any(1)])
     return torch.cat(changed)
 
 # %% ../../nbs/predictors/predictor.ipynb #36a2e678
