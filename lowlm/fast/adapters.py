@@ -7,7 +7,7 @@ __all__ = ['Adapter', 'Int8Adapter', 'adaptable', 'adapted']
 
 # %% ../../nbs/fast/adapters.ipynb #866e2d7d
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -113,24 +113,21 @@ def adaptable(blocks: nn.Module) -> dict[str, nn.Linear]:
     }
 
 
+def _merge(blocks: nn.Module, name: str) -> None:
+    adapter: Any = blocks.get_submodule(name)
+    blocks.set_submodule(name, adapter.merged())
+
+
 @contextmanager
 def adapted(blocks: nn.Module, rank: int, int8_dtype: torch.dtype | None = None) -> Iterator[None]:
-    """Give `blocks` adapters of `rank` for this block of code, and then merge them. After an error, drop them.
+    """Give `blocks` adapters of `rank` for this block of code, and merge them however it ends.
 
     With `int8_dtype`, the frozen layers run in 8 bits and give results of that type.
     """
-    linears = adaptable(blocks)
     latest = LatestInput()
-    adapters = {
-        name: Int8Adapter(linear, rank, int8_dtype, latest) if int8_dtype else Adapter(linear, rank)
-        for name, linear in linears.items()
-    }
-    try:
-        for name, adapter in adapters.items():
+    with ExitStack() as stack:
+        for name, linear in adaptable(blocks).items():
+            adapter = Int8Adapter(linear, rank, int8_dtype, latest) if int8_dtype else Adapter(linear, rank)
             blocks.set_submodule(name, adapter)
+            stack.callback(_merge, blocks, name)
         yield
-        for name in linears:
-            adapters.pop(name).merged()
-    finally:
-        for name, linear in linears.items():
-            blocks.set_submodule(name, linear)

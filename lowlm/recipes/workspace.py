@@ -124,8 +124,8 @@ class Runner:
         budget = Budget(settings.time.minutes)
         return cls(workspace, budget, Log(), settings.time.checkpoint_minutes, settings.hardware.replay)
 
-    def fit(self, learn: "TextLearner", stages: Sequence["Stage"], title: str) -> Curve:
-        "Train `learn` through `stages`, as the fit called `title`, and return its losses."
+    def fit(self, learn: "TextLearner", stages: Sequence["Stage"], title: str, *, rank: int = 0) -> Curve:
+        "Train `learn` through `stages` as the fit called `title`, with any adapters of `rank`, and return its losses."
         from lowlm.training.callbacks import Bar
 
         learn.replay = self.replay
@@ -136,6 +136,7 @@ class Runner:
                 checkpoint=self.workspace.checkpoint_file(title),
                 checkpoint_minutes=self.checkpoint_minutes,
                 key=self.workspace.key,
+                rank=rank,
                 cbs=Bar(title),
             )
         self.log.keep(*learn.model.backbone.hardware.notes)

@@ -9,7 +9,7 @@ __all__ = ['split_batch', 'Diverged', 'StopOnDivergence', 'SeededLearner', 'Text
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,6 +27,8 @@ from numpy.typing import NDArray
 from ..data.text import Fingerprints
 from ..evaluation.lineage import Ingredient, corpus_ingredients, lineage
 from ..evaluation.report import Curve
+from ..fast.adapters import adapted
+from ..models.backbone import find_blocks
 from ..models.hardware import TOO_LITTLE_MEMORY, is_out_of_memory, seeded
 from ..models.hub import base_name, fetch_base
 from ..storage.folders import PathLike
@@ -231,6 +233,19 @@ def _fit_key(learn: Any, stages: Sequence[Stage]) -> str:
     description = repr([learn.base, learn.seed, learn.dls.bs, list(stages), shapes])
     return sha256(description.encode() + learn.seen.tobytes()).hexdigest()
 
+# %% ../../nbs/training/learner.ipynb #5a3a875d
+@contextmanager
+def _adapters(learn: Any, rank: int) -> Iterator[None]:
+    "Have `learn` train adapters of `rank` in this block, with an optimiser of their own."
+    hardware = learn.model.backbone.hardware
+    dtype = torch.bfloat16 if hardware.precision == "bf16" else torch.float32
+    with ExitStack() as stack:
+        with seeded(learn.seed):
+            stack.enter_context(adapted(find_blocks(learn.model.network), rank, dtype if hardware.int8 else None))
+        learn.opt = None
+        stack.callback(setattr, learn, "opt", None)
+        yield
+
 # %% ../../nbs/training/learner.ipynb #cde3ea93
 class TextLearner(SeededLearner):
     "A Learner that starts from `base`, and has `seen` these texts. Other `options` are fastai's."
@@ -251,25 +266,28 @@ class TextLearner(SeededLearner):
         checkpoint: PathLike | None = None,
         checkpoint_minutes: float = 5,
         key: str | None = None,
+        rank: int = 0,
         cbs: Any = (),
     ) -> None:
         """Train through `stages`, squeezed into `minutes` if they would take longer.
 
         With a `checkpoint` file, the same call resumes. `key` replaces the usual test of whether it is the same call.
+        With a `rank`, the wide layers of the blocks learn through adapters of that rank, which are merged at the end.
         """
         schedule = Schedule(stages, len(self.dls.train), None if minutes is None else 60 * minutes)
         given = cbs if isinstance(cbs, list | tuple) else [cbs]
         cbs = [schedule, ResumeAndStop(), StopOnDivergence(), *given]
-        if self.opt is None:
-            self.create_opt()
-        if checkpoint is not None:
-            saver = Checkpoint(checkpoint, key or _fit_key(self, stages), checkpoint_minutes)
-            saver.restore(self, schedule)
-            cbs.append(saver)
-        try:
-            self.fit(math.ceil(schedule.total / len(self.dls.train)), cbs=cbs)
-        finally:
-            self.schedule = None
+        with _adapters(self, rank) if rank else nullcontext():
+            if self.opt is None:
+                self.create_opt()
+            if checkpoint is not None:
+                saver = Checkpoint(checkpoint, key or _fit_key(self, stages), checkpoint_minutes)
+                saver.restore(self, schedule)
+                cbs.append(saver)
+            try:
+                self.fit(math.ceil(schedule.total / len(self.dls.train)), cbs=cbs)
+            finally:
+                self.schedule = None
 
     def fit_stlr(self, n_epoch: float, lr: Rate | None = None, *, warmup: float = 0.1, **options: Any) -> None:
         "Train the unfrozen groups with a slanted triangular rate that peaks at `lr`. `options` go to `fit_stages`."
