@@ -41,7 +41,8 @@ def model():
 def test_every_form_gives_the_answers_of_a_list(model, bases, form, tmp_path):
     assert list(model.predict(form(tmp_path)).prediction) == ["good", "bad", "good"]
     assert np.array_equal(model.probabilities(form(tmp_path)), model.probabilities(TEXTS))
-    assert lowlm.worth_labelling(model, form(tmp_path)).equals(lowlm.worth_labelling(model, TEXTS))
+    answers = ["text", "prediction", "margin"]  # a table also keeps its own columns and row numbers
+    assert lowlm.worth_labelling(model, form(tmp_path))[answers].equals(lowlm.worth_labelling(model, TEXTS)[answers])
     assert lowlm.embed(bases("bert"), form(tmp_path)).equals(lowlm.embed(bases("bert"), TEXTS))
 
 
