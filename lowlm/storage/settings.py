@@ -173,6 +173,7 @@ class ScoringSettings(_Group, frozen=True):
 class FineTuningSettings(_Group, frozen=True):
     "Training a network on labelled rows."
 
+    cpu_adapters: Annotated[int, Field(ge=0)]
     epochs: Annotated[PositiveFloat | None, _optional]
     lr: PositiveFloat
     lr_spread: PositiveFloat
