@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from .recipes.parts import PartRecipe as PartRecipe
     from .recipes.parts import register_part as register_part
     from .storage.folders import shipped as shipped
+    from .recipes.estimator import TextClassifier as TextClassifier
+    from .recipes.language_model import LanguageModel as LanguageModel
     from .recipes.evaluate import evaluate as evaluate
     from .experiments.compare import compare as compare
     from .experiments.compare import ensemble as ensemble
@@ -46,11 +48,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "Corpus": "data.corpus.corpus",
     "LabelledTexts": "data.labelled.rows",
+    "LanguageModel": "recipes.language_model",
     "Model": "predictors.model",
     "PartRecipe": "recipes.parts",
     "Predictor": "predictors.predictor",
     "Source": "data.corpus.sources",
     "Stage": "training.schedules",
+    "TextClassifier": "recipes.estimator",
     "UserError": "storage.messages",
     "classifier_learner": "training.classifier",
     "compare": "experiments.compare",

@@ -3,13 +3,13 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-import torch
 from conftest import make_reviews, make_symptoms
 from fastai.data.transforms import get_c
-from fastai.text.all import ClassificationInterpretation, F1Score, Interpretation, accuracy
+from fastai.text.all import ClassificationInterpretation, F1Score, Interpretation, Perplexity, accuracy
 from sklearn.metrics import classification_report, confusion_matrix, f1_score
+from torch.nn.functional import cross_entropy
 
-from lowlm import UserError, classifier_learner
+from lowlm import UserError, classifier_learner, lm_learner
 from lowlm.training import loaders
 
 plt.switch_backend("agg")
@@ -146,3 +146,56 @@ def test_a_preset_without_a_pretrained_base_makes_its_network():
     assert learn.model.network.config.weight_dropout == pytest.approx(0.5 * 0.3 * 0.5)
     learn.fit_gradual()
     assert learn.validate()[1] > 0.8
+
+
+def test_the_steps_of_fastais_text_tutorial(tmp_path):
+    """A language model, its encoder handed over through a file, and gradual unfreezing."""
+    raw = list(make_reviews(400, seed=1).text)
+    options = {"preset": "ulmfit", "size": "tiny", "path": tmp_path, "precision": "fp32"}
+    lm = lm_learner(raw, valid_pct=0.1, metrics=[accuracy, Perplexity()], wd=0.1, block=16, **options).to_fp16()
+    documents = {split: size["documents"] for split, size in lm.corpus.ledger["splits"].items()}
+    assert documents["valid"] / sum(documents.values()) == pytest.approx(0.1, abs=0.02)
+    assert len(lm.dls.show_batch(max_n=2)) == 2
+    lm.fit_one_cycle(1, 1e-2)
+    lm.save("1epoch")
+    lm = lm.load("1epoch")
+    lm.unfreeze()
+    lm.fit_one_cycle(1, 1e-3)
+    _, right, perplexity = lm.validate()
+    logits, targets = lm.get_preds()
+    assert right == pytest.approx(accuracy(logits, targets).item())
+    assert perplexity == pytest.approx(cross_entropy(logits, targets).exp().item(), rel=1e-4)
+
+    texts = [lm.predict("Zebra aku", 40, temperature=0.75) for _ in range(2)]
+    assert texts[0] != texts[1]
+    assert all(text.startswith("Zebra aku ") and len(text.split()) == 42 for text in texts)
+
+    lm.save_encoder("finetuned")
+    learn = classifier_learner(make_reviews(), drop_mult=0.5, metrics=accuracy, **options)
+    learn = learn.load_encoder("finetuned")
+    assert learn.dls.backbone.tokenizer.get_vocab() == lm.model.backbone.tokenizer.get_vocab()
+    assert np.isin(lm.seen, learn.seen).all()  # so that no score comes from the corpus
+    body = lm.model.network.base_model.state_dict()
+
+    def body_has_moved():
+        return not all(body[name].equal(weight) for name, weight in learn.model.network.base_model.state_dict().items())
+
+    learn.fit_one_cycle(1, 2e-2)
+    assert not body_has_moved()
+    learn.freeze_to(-2)
+    learn.fit_one_cycle(1, slice(1e-2 / 2.6**4, 1e-2))
+    assert body_has_moved()
+    learn.fine_tune(1, 1e-2)
+    assert learn.predict("omah iki resik")[0] in learn.dls.vocab
+    with pytest.raises(UserError, match="There is no encoder"):
+        learn.load_encoder("missing")
+
+
+def test_words_are_counted_whatever_their_tokens_and_only_a_causal_model_writes(bases):
+    raw = list(make_reviews().text)
+    assert len(lm_learner(raw, bases("gpt2")).predict("aku", n_words=30).split()) == 31
+    masked = lm_learner(raw, bases("bert"))
+    with pytest.raises(UserError, match="Use `fill_mask`"):
+        masked.predict("aku", 3)
+    with pytest.raises(UserError, match="save_pretrained"):
+        masked.export()

@@ -18,5 +18,9 @@ def load(folder: PathLike, *, device: str = "auto", precision: str = "auto") -> 
     "Open the model that is saved in `folder`, or pushed to the Hub under that name. No code in it is run."
     found = fetch_model(folder)
     match read_manifest(found)["kind"]:
+        case "language model":
+            from lowlm.recipes.language_model import LanguageModel
+
+            return LanguageModel.load(found, device=device, precision=precision)
         case _:  # a classifier, whose reader refuses any kind that this version does not know
             return Model.load(found, device=device, precision=precision)

@@ -24,12 +24,12 @@ from ..data.copies import seen_checker
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.sources import Split
 from ..data.text import Fingerprints
-from ..fast.cpu import cross_entropy
 from ..models.backbone import Backbone
 from ..models.hardware import read_batch, to_device
 from ..models.vocabulary import unknown_rate
 from .blocks import IGNORE, CausalBlocks, MaskedBlocks, PairBlocks, Stream
-from .lm_objectives import perplexity, run_at
+from .guesses import MASK_EVERY, run_at, token_losses
+from .lm_objectives import perplexity
 from .lm_start import check_causal, has_next_sentence_head
 
 # %% ../../nbs/training/lm_scores.ipynb #6bdab8c8
@@ -52,7 +52,6 @@ def mean_and_margin(sums: torch.Tensor, blocks: int) -> tuple[float, float]:
     return mean, _Z_95 * math.sqrt(variance) / count
 
 # %% ../../nbs/training/lm_scores.ipynb #3b10b20e
-_MASK_EVERY = 16  # tokens
 _MASKED_BATCH = 16  # blocks
 _CAUSAL_BATCH = 2  # fewer, since every token has logits over the whole vocabulary
 
@@ -60,7 +59,7 @@ _CAUSAL_BATCH = 2  # fewer, since every token has logits over the whole vocabula
 def _evenly_masked(blocks: MaskedBlocks, rows: NDArray[Any]) -> tuple[torch.Tensor, ...]:
     "Return the ids, places and targets of `rows` with evenly spaced masks, which start one later in each block."
     ids, text = blocks.framed(blocks.read(blocks.starts[rows], 1))
-    hidden = text & ((text.cumsum(1) - 1) % _MASK_EVERY == rows[:, None] % _MASK_EVERY)  # [rows, length]
+    hidden = text & ((text.cumsum(1) - 1) % MASK_EVERY == rows[:, None] % MASK_EVERY)  # [rows, length]
     places = np.argsort(~hidden, axis=1, kind="stable")[:, : max(1, hidden.sum(1).max())]
     targets = np.take_along_axis(np.where(hidden, ids, IGNORE), places, 1)
     shown = np.where(hidden, blocks.backbone.tokenizer.mask_token_id, ids)
@@ -76,11 +75,6 @@ def _batches(blocks: CausalBlocks) -> Iterator[tuple[torch.Tensor, ...]]:
             yield _evenly_masked(blocks, rows)
         else:
             yield blocks.batch(rows.tolist(), blocks.backbone.hardware.device)
-
-
-def _token_losses(backbone: Backbone, ids: torch.Tensor, places: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    guesses, _ = run_at(backbone, ids, places)
-    return cross_entropy(guesses["tokens"], targets)  # [rows, places]
 
 # %% ../../nbs/training/lm_scores.ipynb #b562369b
 def _spelling_bits(backbone: Backbone, texts: list[str]) -> float:
@@ -133,7 +127,7 @@ class _Tally:
         self.spelling_bits += _spelling_bits(backbone, texts)
         kind = CausalBlocks if backbone.network.can_generate() else MaskedBlocks
         for ids, places, targets in _batches(kind(stream, backbone, length)):
-            losses = read_batch(backbone.hardware, partial(_token_losses, backbone), ids, places, targets)
+            losses = read_batch(backbone.hardware, partial(token_losses, backbone), ids, places, targets)
             self.sums += moments(losses.sum(1), (targets != IGNORE).sum(1))
             self.blocks += len(ids)
 

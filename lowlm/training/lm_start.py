@@ -8,7 +8,7 @@ __all__ = ['AutoLanguageModel', 'has_next_sentence_head', 'sees_ahead', 'check_c
 # %% ../../nbs/training/lm_start.ipynb #529494d0
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -24,7 +24,9 @@ from ..models.vocabulary import add_missing_letters, with_vocabulary
 from ..storage.folders import PathLike
 from ..storage.messages import UserError, say
 from ..storage.settings import Settings
-from .learner import TextLearner, base_folder
+
+if TYPE_CHECKING:
+    from lowlm.training.learner import TextLearner
 
 # %% ../../nbs/training/lm_start.ipynb #363c889b
 @dataclass(frozen=True)
@@ -87,9 +89,11 @@ _LETTER_SAMPLE_BYTES = 2_000_000  # of the corpus, in which to look for letters 
 
 
 def _pretrained_start(
-    base: PathLike | TextLearner, corpus: Corpus, settings: Settings, tokenizer: Any, add_letters: bool
+    base: "PathLike | TextLearner", corpus: Corpus, settings: Settings, tokenizer: Any, add_letters: bool
 ) -> tuple[Backbone, Start]:
     "Return `base` as a language model, with its vocabulary fitted to `corpus`."
+    from lowlm.training.learner import base_folder  # it loads fastai, which a saved model does without
+
     hardware = Hardware.find(settings.hardware.device, settings.hardware.precision)
     head = AutoLanguageModel(settings.lm.next_sentence)
     with base_folder(base) as (folder, name, seen):
@@ -113,7 +117,12 @@ def _check_task(backbone: Backbone, name: str, next_sentence: bool) -> None:
 
 
 def start_from(
-    base: PathLike | TextLearner, corpus: Corpus, settings: Settings, tokenizer: Any = None, *, add_letters: bool = True
+    base: "PathLike | TextLearner",
+    corpus: Corpus,
+    settings: Settings,
+    tokenizer: Any = None,
+    *,
+    add_letters: bool = True,
 ) -> tuple[Backbone, Start]:
     "Return the language model that is to be trained on `corpus`. A `tokenizer` takes the place of the setting `vocab`."
     if settings.architecture:
