@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import csv_rows, make_reviews
+from transformers import pipeline
 
 import lowlm
 from lowlm import UserError
@@ -55,8 +56,8 @@ def test_a_network_that_reads_both_ways_gets_the_mean_of_the_two(folders):
     model = lowlm.load(folders / "lstm", precision="fp32")
     end = model.backbone.tokenizer.eos_token_id
     ids = torch.tensor([end, *model.backbone.tokenize([TEXTS[0]])[0], end])
-    guesses = model.backbone.network(ids[None]).logits.view(len(ids), 2, -1).log_softmax(-1)
-    total = sum(guesses[i - 1, 0, ids[i]] + guesses[i + 1, 1, ids[i]] for i in range(1, len(ids) - 1))
+    backward, forward = model.backbone.network(ids[None]).logits.view(len(ids), 2, -1).log_softmax(-1).unbind(1)
+    total = sum(forward[i - 1, ids[i]] + backward[i + 1, ids[i]] for i in range(1, len(ids) - 1))
     assert model.score(TEXTS[0]).log_probability[0] == pytest.approx(total.item() / 2, rel=1e-4)
 
 
@@ -75,9 +76,10 @@ def test_texts_from_the_corpus_are_marked(folders):
 
 def test_each_kind_does_its_own_job_and_names_the_other(folders):
     causal = lowlm.load(folders / "gpt2")
-    masked = lowlm.load(folders / "bert")
+    masked = lowlm.load(folders / "bert", precision="fp32")
     assert causal.generate("aku", 8, seed=1) == causal.generate("aku", 8, seed=1) != causal.generate("aku", 8, seed=2)
-    assert set(masked.fill_mask("aku [MASK] enak", top=3).token) <= set(" ".join(RAW).split())
+    best = pipeline("fill-mask", str(folders / "bert"), device="cpu")("aku [MASK] enak", top_k=3)
+    assert list(masked.fill_mask("aku [MASK] enak", top=3).token) == [guess["token_str"] for guess in best]
     with pytest.raises(UserError, match="Use `generate`"):
         causal.fill_mask("aku [MASK]")
     with pytest.raises(UserError, match="Use `fill_mask`"):

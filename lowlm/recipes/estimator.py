@@ -6,8 +6,12 @@
 __all__ = ['TextClassifier']
 
 # %% ../../nbs/recipes/estimator.ipynb #c61d4731
+import shutil
+import tempfile
+import weakref
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -27,12 +31,12 @@ from ..models.hub import seen_by, size_of
 from ..predictors.decisions import decide, recall_targets
 from ..predictors.model import Model
 from .context import Context, EmbeddingCache
-from .parts import bases_of
+from .parts import bases_of, needs_network
 from .train import check_preset, train_classifier
 from .workspace import Runner, Workspace, work_key
 from ..storage.folders import PathLike
-from ..storage.messages import UserError, quoted, say, unknown
-from ..storage.settings import SETTING_KEYS, Settings
+from ..storage.messages import UserError, quoted, say
+from ..storage.settings import Settings
 
 # %% ../../nbs/recipes/estimator.ipynb #09d7dc1a
 _GIVE_TEXTS = "Give TextClassifier the texts themselves, with no vectorizer before it: a list, or columns of text."
@@ -91,6 +95,25 @@ def _fit(data: LabelledTexts, settings: Settings, embeddings: EmbeddingCache) ->
         context = Context(settings, settings.base, rows.train, Runner.start(settings, workspace), embeddings)
         return train_classifier(context, replace(rows, inherited=rows.seen), report=False).model
 
+# %% ../../nbs/recipes/estimator.ipynb #fd425bec
+def _as_files(model: Model) -> dict[str, bytes]:
+    "Return the contents of the folder of `model`, by their paths in it."
+    with tempfile.TemporaryDirectory() as home:
+        model.write(Path(home))
+        files = filter(Path.is_file, Path(home).rglob("*"))
+        return {file.relative_to(home).as_posix(): file.read_bytes() for file in files}
+
+
+def _from_files(files: dict[str, bytes], **hardware: str) -> Model:
+    "Return the model in `files`. Large weights are read from disk as needed, so its folder lasts as long as it does."
+    home = Path(tempfile.mkdtemp(prefix="lowlm-"))
+    for name, content in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(content)
+    model = Model.load(home, **hardware)
+    weakref.finalize(model, shutil.rmtree, home, ignore_errors=True)
+    return model
+
 # %% ../../nbs/recipes/estimator.ipynb #270f16d0
 class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A lowlm `preset` as a scikit-learn classifier of raw texts.
@@ -98,6 +121,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `base` and `settings` are those of `lowlm.train`, and `random_state` is its `seed`. Other `values` set single keys
     of settings.ini. After `fit`, `model_` is the `Model`, which can be saved.
     """
+
+    _fitted_with: Settings
 
     def __init__(
         self,
@@ -120,21 +145,32 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return dict(super().get_params(deep)) | self._values
 
     def set_params(self, **params: Any) -> Self:
-        "Set parameters, or keys of settings.ini."
+        "Set parameters, or keys of settings.ini. `fit` checks them."
         own = super().get_params()
         for key, value in params.items():
             if key in own:
                 setattr(self, key, value)
-            elif key in SETTING_KEYS:
-                self._values = self._values | {key: value}
             else:
-                raise unknown("parameter", key, own | dict.fromkeys(SETTING_KEYS))
+                self._values = self._values | {key: value}
         return self
 
     def __sklearn_clone__(self) -> Any:
         clone = super().__sklearn_clone__()
         clone._embeddings = self._embeddings
         return clone
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__()) | {"_embeddings": {}}  # whose keys are the user's texts
+        if "model_" in state and needs_network(self._fitted_with):
+            state["_files"] = _as_files(state.pop("model_"))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        files = state.pop("_files", None)
+        super().__setstate__(state)
+        if files:
+            hardware = self._fitted_with.hardware
+            self.model_ = _from_files(files, device=hardware.device, precision=hardware.precision)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -165,6 +201,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         data = _trainable(texts, names, targets, multi_label)
         encoders = (work_key(settings, [], only=("base", "second_base")), settings.hardware)
         self.model_ = _fit(data, settings, self._embeddings.setdefault(encoders, EmbeddingCache()))
+        self._fitted_with = settings
         self.classes_ = classes
         self.class_prior_ = data.targets.mean(0)
         return self
