@@ -34,9 +34,8 @@ def _train(args: Namespace) -> None:
     from lowlm.storage.folders import free_name
 
     out = Path(args.out or free_name(f"{Path(args.labelled[0]).stem or 'my'}-model"))
-    _train_and_print(
-        args.labelled, out, valid=args.valid, test=args.test, corpus=args.corpus, **reading(args), **training(args)
-    )
+    options = {"valid": args.valid, "test": args.test, "corpus": args.corpus, "labels": args.labels}
+    _train_and_print(args.labelled, out, **options, **reading(args), **training(args))
 
 
 def _add_train(commands: Any) -> None:
@@ -51,6 +50,7 @@ def _add_train(commands: Any) -> None:
     add("--valid", metavar="FILE", help="labelled rows to choose on")
     add("--test", metavar="FILE", help="labelled rows to score on")
     add("--corpus", metavar="SOURCE", nargs="+", help="raw text in the same language, to learn from first")
+    add("--labels", metavar="NAME", nargs="+", help='for texts with no labels: sports "health: fever, clinic"')
     add("--recall", metavar="[LABEL=]R", help="the share of a label's cases to find, such as fever=0.9")
     add("--metric", metavar="NAME", help=f"the score to tune the decisions for: {_METRICS}")
     add_training(parser, "standard", _PRESETS)

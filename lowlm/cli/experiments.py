@@ -114,9 +114,9 @@ def _add_listing(parser: ArgumentParser, *, top: bool) -> None:
     parser.add_argument("--force", action="store_true", help="replace that file")
 
 
-def _add_model_and_texts(parser: ArgumentParser, model_help: str) -> None:
+def _add_model_and_texts(parser: ArgumentParser, model_help: str, files: str | None = None) -> None:
     parser.add_argument("model", metavar="MODEL", help=model_help)
-    parser.add_argument("file", metavar="FILE", help="a table, a .txt with a text on each line, or -")
+    parser.add_argument("file", metavar="FILE", nargs=files, help="a table, a .txt with a text on each line, or -")
     add_reading(parser, labels=False)
 
 # %% ../../nbs/cli/experiments.ipynb #05b27ae0
@@ -127,7 +127,7 @@ def _mislabelled(args: Namespace) -> Any:
 
 
 def _add_mislabelled(commands: Any) -> None:
-    summary = "List the rows whose labels are most likely wrong."
+    summary = "List the repeats whose labels conflict, and the rows whose labels are most likely wrong."
     parser = add_command(commands, "mislabelled", _listing(_mislabelled), summary)
     _add_one_preset(parser)
     add_reading(parser)
@@ -137,13 +137,16 @@ def _add_mislabelled(commands: Any) -> None:
 def _worth_labelling(args: Namespace) -> Any:
     from lowlm.experiments.review import worth_labelling
 
-    return worth_labelling(args.model, Path(args.file), top=args.top, **reading(args)).round(4)
+    model, file = (args.model, args.file) if args.file else (None, args.model)
+    return worth_labelling(model, Path(file), top=args.top, **reading(args)).round(4)
 
 
 def _add_worth_labelling(commands: Any) -> None:
     summary = "List the texts whose labels would teach a model most."
     parser = add_command(commands, "worth-labelling", _listing(_worth_labelling), summary)
-    _add_model_and_texts(parser, "a classifier's folder")
+    # argparse could not match an optional MODEL across an option, so it is the second name that may be missing.
+    parser.usage = "%(prog)s [options] [MODEL] FILE"
+    _add_model_and_texts(parser, "a classifier's folder; leave it out for a varied first batch", "?")
     _add_listing(parser, top=True)
 
 # %% ../../nbs/cli/experiments.ipynb #1ea3c6b9

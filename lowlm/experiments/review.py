@@ -40,7 +40,7 @@ from ..storage.settings import Settings
 
 # %% ../../nbs/experiments/review.ipynb #22ece7ea
 def _listing(sheet: Sheet, places: Sequence[int], added: dict[str, Any], without: Collection[str] = ()) -> pd.DataFrame:
-    "Return the rows of `sheet` at `places` with their numbers and the `added` columns, and `without` some of their own."
+    "Return the rows of `sheet` at `places` with their numbers and the `added` columns, `without` some of their own."
     own = [name for name in sheet.columns if name not in without]
     columns: dict[str, Any] = {"row": [sheet.numbers[i] for i in places]}
     for name, heading in zip(own, make_room(own, ["row", *added])):

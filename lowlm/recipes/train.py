@@ -17,16 +17,19 @@ from ..data.copies import Copies
 from ..data.corpus.corpus import as_sources
 from ..data.labelled.columns import Names
 from ..data.labelled.joining import as_files, join_files
+from ..data.labelled.reading import Layout
 from ..data.labelled.roles import Roles, Trial, plan_trials
 from ..data.labelled.rows import LabelledTexts
 from ..evaluation.assess import Assessment, assess
 from ..evaluation.report import with_report
 from ..models.hub import seen_by, size_of
 from ..predictors.decisions import recall_targets
+from ..predictors.described import Labels
 from ..predictors.model import Model
 from .blending import KEPT_AS_SCORED, Blend, Collapsed, blend_parts, fit_parts, refit, without_unused_parts
 from .budget import Cost, NetworkSpeed, NgramSpeed, count_tokens
 from .context import Context, Workload
+from .first_model import check_unlabelled, first_model
 from .parts import bases_of, needs_network, part_titles, recipes_for
 from .workspace import Runner, Workspace, run_record, work_key
 from ..storage.folders import PathLike
@@ -275,6 +278,7 @@ def train(
     header: int | str | None = None,
     group: str | None = None,
     names: Names = None,
+    labels: Labels | None = None,
     **values: Any,
 ) -> Model:
     """Train a classifier on `labelled`, score it honestly, and save it in `out` if that is given.
@@ -284,6 +288,8 @@ def train(
     may be a list of such sources: all are learned from, and only rows of the first are held out. `corpus` is raw text
     to learn from first: a source that `Corpus.read` takes, or a list of them. `settings` is a file of your own, and
     other `values` set single keys of settings.ini, such as `seed=1`, `minutes=10` or `metric="accuracy"`.
+
+    With `labels`, such as `["sports", "health: fever, clinic"]`, the texts need no labels, and the model has no score.
     """
     resolved = Settings.resolve(preset, settings, base=base, **size_of(base, preset) | values)
     sources = as_sources(corpus)
@@ -293,6 +299,10 @@ def train(
     inputs = [*as_files(labelled), valid, test, settings, *sources, *bases_of(resolved)]
 
     with Workspace(out, force=force, inputs=inputs) as workspace:
+        if labels is not None:
+            files = as_files(labelled)
+            check_unlabelled(files, valid=valid, test=test, corpus=corpus, label=label, group=group, names=names)
+            return first_model(files[0], labels, resolved, workspace, Layout(**reading))
         runner = Runner.start(resolved, workspace)
         with workspace.writing(workspace.out) if workspace.out else nullcontext() as draft:
             files = _read_files(as_files(labelled), valid, test, resolved, reading)

@@ -4,14 +4,14 @@
 
 # %% auto #0
 __all__ = ['PathLike', 'PRIVATE_FOLDER', 'remove', 'copy_permissions', 'new_folder', 'folder_size', 'free_name', 'new_file',
-           'cache_folder', 'shipped']
+           'kept_file', 'cache_folder', 'shipped']
 
 # %% ../../nbs/storage/folders.ipynb #54e9d67d
 import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -269,6 +269,49 @@ def new_file(path: PathLike, *, force: bool = False, inputs: Iterable[object] = 
         if path.exists():
             copy_permissions(path, draft)
         draft.replace(path)
+
+# %% ../../nbs/storage/folders.ipynb #dc470dfe
+def _version(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
+
+
+def _replace_durably(path: Path, draft: Path, content: bytes) -> None:
+    "Make `content` the file `path` by way of `draft`, and wait until the disk has it."
+    with draft.open("wb") as stream:
+        if path.exists():
+            copy_permissions(path, draft)
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+    draft.replace(path)
+    with suppress(OSError):  # Windows cannot open a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+# %% ../../nbs/storage/folders.ipynb #30fba27d
+@contextmanager
+def kept_file(path: PathLike, *, inputs: Iterable[object] = ()) -> Iterator[Callable[[bytes], None]]:
+    "Hold `path` against other runs, and give a function that saves a new version. It refuses to undo another's edit."
+    path = Path(path).expanduser().resolve()
+    if path.exists():
+        _check_file(path, True, _paths(inputs))
+    with _claimed(path) as draft:
+        last = _version(path)
+
+        def save(content: bytes) -> None:
+            nonlocal last
+            if _version(path) not in (last, None):
+                raise UserError(f"Another program has changed {path}. Stop lowlm, and start it again to go on.")
+            try:
+                _replace_durably(path, draft, content)
+            except OSError as error:
+                raise UserError(f"Cannot write {path}: {error.strerror}. If it is open in Excel, close it.") from None
+            last = _version(path)
+
+        yield save
 
 # %% ../../nbs/storage/folders.ipynb #8e2008d6
 def cache_folder() -> Path:
