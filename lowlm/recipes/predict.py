@@ -15,13 +15,16 @@ from typing import IO, Any
 from ..data.labelled.columns import SAMPLE_ROWS, Names, as_names, find_text_columns, row_text
 from ..data.labelled.delimited import Row
 from ..data.labelled.inputs import report_notes
+from ..data.labelled.reading import Layout
 from ..data.labelled.tables import Table, open_table
 from ..data.labelled.writing import deliver
-from ..predictors.model import Model, check_confidence, load, make_room
+from ..predictors.model import Model, check_confidence, make_room
+from .load import load
 from ..storage.folders import PathLike
-from ..storage.messages import progress, say
+from ..storage.messages import UserError, progress, say
 
 # %% ../../nbs/recipes/predict.ipynb #73420c2b
+_Answer = Callable[[list[str]], dict[str, Any]]  # from texts to the columns that are added
 _BLOCK_ROWS = 8192
 _DECIMALS = 6  # of a probability: more would only show rounding
 
@@ -33,31 +36,41 @@ def _cells(column: Any) -> list[Any]:
     return [None if math.isnan(number) else number for number in column.round(_DECIMALS).tolist()]
 
 
-def _answered(
-    answer: Callable[[list[str]], dict[str, Any]], table: Table, rows: Iterator[Row], columns: list[int]
-) -> Iterator[list[list[Any]]]:
+def _answered(answer: _Answer, table: Table, rows: Iterator[Row], columns: list[int]) -> Iterator[list[list[Any]]]:
     "Yield blocks of `rows`, each row with the columns from `answer` after its cells."
     doubtful = 0
     with progress(None, "Predicting", unit="row") as bar:
         while block := [cells for _, cells in islice(rows, _BLOCK_ROWS)]:
             texts = [row_text(cells, columns) for cells in block]
             found = answer(texts)
-            doubtful += sum(bool(text.strip()) and not label for text, label in zip(texts, found["prediction"]))
+            labels = found.get("prediction", [])
+            doubtful += sum(bool(text.strip()) and not label for text, label in zip(texts, labels))
             yield [[*cells, *answers] for cells, *answers in zip(block, *map(_cells, found.values()))]
             bar.update(len(block))
     report_notes(table)
     if doubtful:
         say(f"Note: Rows left unanswered because their confidence is below --min-confidence: {doubtful:,}.")
 
+# %% ../../nbs/recipes/predict.ipynb #ac73cb68
+def _answerer(folder: PathLike, explain: bool, min_confidence: float) -> tuple[_Answer, Layout]:
+    "Return the function that answers texts for the model in `folder`, and the layout that it was trained on."
+    model = load(folder)
+    if isinstance(model, Model):
+        return partial(model.answers, explain=explain, min_confidence=min_confidence), model.layout
+    if explain or min_confidence:
+        raise UserError(
+            f"{folder} is a language model, which gives no labels. Leave out --explain and --min-confidence."
+        )
+    return model.answers, Layout()
+
 # %% ../../nbs/recipes/predict.ipynb #4a645bf4
 def _predictions(
-    model: Model, source: Any, text: Names, reading: dict[str, Any], **options: Any
+    answer: _Answer, layout: Layout, source: Any, text: Names, reading: dict[str, Any]
 ) -> tuple[list[str], Iterator[list[list[Any]]]]:
     "Return the names of the output's columns, and its rows in blocks."
-    table = open_table(source, expect=as_names(text) + model.layout.text_columns, **reading)
+    table = open_table(source, expect=as_names(text) + layout.text_columns, **reading)
     top = list(islice(table.rows, SAMPLE_ROWS))
-    columns = find_text_columns(table, top, text, usual=model.layout.text)
-    answer = partial(model.answers, **options)
+    columns = find_text_columns(table, top, text, usual=layout.text)
     added = list(answer([]))
     return make_room(table.columns, added) + added, _answered(answer, table, chain(top, table.rows), columns)
 
@@ -75,7 +88,5 @@ def predict_file(
 ) -> None:
     "Write each row of `source` with the answers, to a file or as CSV to a stream. `reading` goes to `open_table`."
     check_confidence(min_confidence)
-    options = {"explain": explain, "min_confidence": min_confidence}
-    deliver(
-        out, lambda: _predictions(load(model), source, text, reading, **options), force=force, inputs=[model, source]
-    )
+    answerer = partial(_answerer, model, explain, min_confidence)
+    deliver(out, lambda: _predictions(*answerer(), source, text, reading), force=force, inputs=[model, source])
