@@ -34,7 +34,7 @@ def constant_answer(answer: Sequence[str], rows: LabelledTexts) -> Flags:
 def _recorded_commonest(model: Model) -> list[str] | None:
     "Return the commonest answer of the rows that `model` was trained on, if it has a record of them."
     train = model.record.get("data", {}).get("train")
-    if train is None:
+    if train is None or train.get("rows") == 0:
         return None
     if "commonest" in train:
         return list(train["commonest"])
