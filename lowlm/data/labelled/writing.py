@@ -23,7 +23,7 @@ from ...storage.folders import PathLike, new_file
 from ...storage.messages import UserError, unknown
 
 # %% ../../../nbs/data/labelled/writing.ipynb #9e6d99fe
-Blocks = Iterable[list[list[Any]]]  # blocks of rows; a cell is a string, a float or None
+Blocks = Iterable[list[list[Any]]]  # blocks of rows; a cell is a string, a float, a bool or None
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
@@ -122,6 +122,8 @@ def _arrow_type(cell: Any) -> Any:
     "Return the Parquet type of the column that starts with `cell`."
     if isinstance(cell, TypedCell) and cell.arrow_type is not None:
         return cell.arrow_type
+    if isinstance(cell, bool):
+        return "bool"
     return "string" if isinstance(cell, str) else "float64"
 
 
