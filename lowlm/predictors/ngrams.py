@@ -162,7 +162,7 @@ class TfIdf:
         columns = np.empty(counts.nnz, counts.indices.dtype)
         ends = [np.zeros(1, counts.indptr.dtype)]
         filled = 0
-        for block in map(self._weigh, _row_blocks(counts, rows)):
+        for block in (self.weigh(block[:, self.buckets]) for block in _row_blocks(counts, rows)):
             values[filled : filled + block.nnz] = block.data
             columns[filled : filled + block.nnz] = block.indices
             ends.append(filled + block.indptr[1:].astype(counts.indptr.dtype))
@@ -171,11 +171,15 @@ class TfIdf:
         shape = (len(pointers) - 1, len(self.buckets))
         return sparse.csr_array((values[:filled], columns[:filled], pointers), shape=shape)
 
-    def _weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
-        "Return logarithmic counts times their IDF, with letters and words each scaled to a squared length of a half."
-        weighted = counts[:, self.buckets]
-        values = (1 + np.log(weighted.data.astype(np.float32))) * self.idf[weighted.indices]
-        rows = np.repeat(np.arange(counts.shape[0]), np.diff(weighted.indptr))
-        half = 2 * rows + (self.buckets[weighted.indices] >= BUCKETS)
-        weighted.data = (values / np.sqrt(2 * np.bincount(half, values**2))[half]).astype(np.float32)
-        return weighted
+    def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
+        """Return logarithmic `counts` times their IDF, with letters and words each at a squared length of a half.
+
+        `counts` has a column for each of the known buckets, which are in order, so those of words come last.
+        """
+        values = (1 + np.log(counts.data.astype(np.float32))) * self.idf.take(counts.indices)
+        halves = np.repeat(np.arange(0, 2 * counts.shape[0], 2), np.diff(counts.indptr))
+        halves += counts.indices >= np.searchsorted(self.buckets, BUCKETS)
+        lengths = np.sqrt(2 * np.bincount(halves, values**2))
+        return sparse.csr_array(
+            ((values / lengths[halves]).astype(np.float32), counts.indices, counts.indptr), counts.shape
+        )
