@@ -107,6 +107,25 @@ def test_without_test_rows_there_is_no_score(reviews, cli, tmp_path):
     assert "model-index" not in (tmp_path / "small" / "README.md").read_text("utf-8")
 
 
+def test_without_a_corpus_the_whole_vocabulary_is_kept_in_8_bits(full, tmp_path):
+    parent = lowlm.load(full, precision="fp32")
+    texts = [*NEW.text, *ODD, NAME]
+    before = parent.probabilities(texts)
+    lowlm.export(parent, out=tmp_path / "whole")
+    small = lowlm.load(tmp_path / "whole")
+    graph = small.parts[0].predictor.encoder
+    vocabulary = parent.parts[0].predictor.encoder.backbone.tokenizer.get_vocab()
+    assert graph.tokenizer.get_vocab() == vocabulary
+    model = onnx.load_from_string(graph.onnx).graph
+    tensors = [*model.initializer, *(attribute.t for node in model.node for attribute in node.attribute)]
+    assert [t.data_type for t in tensors if t.dims == [len(vocabulary), 32]] == [onnx.TensorProto.INT8]
+    assert np.abs(small.probabilities(texts) - before).mean() < 0.01
+    assert np.array_equal(parent.probabilities(texts), before)
+    assert "rows of random words" in small.pages["README.md"]
+    with pytest.raises(lowlm.UserError, match="--corpus"):
+        lowlm.export(parent, student=True)
+
+
 def test_every_family_converts_and_spells_unseen_words(any_base):
     backbone = Backbone.load(any_base, AutoModelForSequenceClassification, hardware=Hardware.find("cpu", "fp32"))
     cut = language_tokenizer(backbone.tokenizer, RAW, fingerprints([]), common=0)

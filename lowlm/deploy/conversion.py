@@ -6,6 +6,7 @@
 __all__ = ['Reader', 'narrowed', 'round_table', 'smooth', 'to_graph']
 
 # %% ../../nbs/deploy/conversion.ipynb #7a372553
+import copy
 import io
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from scipy import sparse
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
+from ..fast.on_disk import row_blocks
 from ..models.backbone import Backbone
 from ..models.hardware import Hardware
 from ..models.hub import quietly
@@ -31,7 +33,9 @@ from ..vocab.transfer import Transfer
 
 # %% ../../nbs/deploy/conversion.ipynb #7bb9914e
 def narrowed(backbone: Backbone, tokenizer: Any) -> Backbone:
-    "Return a copy of `backbone` for `tokenizer`, which has some of its tokens."
+    "Return a copy of `backbone` for `tokenizer`, which has some of its tokens, or is its own."
+    if tokenizer is backbone.tokenizer:
+        return replace(backbone, network=copy.deepcopy(backbone.network))
     tokens = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
     old_ids = backbone.tokenizer.convert_tokens_to_ids(tokens)
     ones = np.ones(len(tokens), np.float32)
@@ -42,12 +46,16 @@ def narrowed(backbone: Backbone, tokenizer: Any) -> Backbone:
 _INT8_MAX = 127
 
 
+@torch.no_grad()
 def round_table(table: nn.Embedding) -> None:
-    "Have `table` look its rows up in an int8 copy."
-    weight = table.weight.detach()
-    scales = weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / _INT8_MAX  # [tokens, 1]
-    rows = (weight / scales).round().to(torch.int8)
-    scales = scales * getattr(table, "embed_scale", 1)  # some architectures multiply what they look up
+    "Have `table` look its rows up in an int8 copy, and let go of its weights."
+    rows = torch.empty(table.weight.shape, dtype=torch.int8)
+    scales = torch.empty(len(rows), 1)
+    for ids in row_blocks(rows):
+        block = table(ids)  # some architectures multiply what they look up
+        scales[ids] = block.abs().amax(1, keepdim=True).clamp_min(1e-12) / _INT8_MAX
+        rows[ids] = (block / scales[ids]).round().to(torch.int8)
+    table.weight = nn.Parameter(torch.empty(0, rows.shape[1]))
 
     def look_up(input: torch.Tensor) -> torch.Tensor:
         return nn.functional.embedding(input, rows).float() * nn.functional.embedding(input, scales)

@@ -201,7 +201,7 @@ def _limits(data: dict[str, Any], metrics: dict[str, Any]) -> list[str]:
 # %% ../../nbs/evaluation/cards.ipynb #531fd169
 _FORMS = {
     "onnx": "An export to ONNX, with int8 weights. It runs without torch.",
-    "pocket": "A pocket model: one weight for each n-gram, token and label, taught by a larger model. It has no network.",
+    "pocket": "A pocket model: a weight for each n-gram and token, taught by a larger model. It has no network.",
     "student": "A small student, distilled from a larger model's predictions on raw text. It runs without torch.",
 }
 _USAGE = '```python\nimport lowlm\n\nlowlm.load("FOLDER_OR_HUB_NAME").predict(["a text"])\n```'

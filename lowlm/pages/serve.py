@@ -24,7 +24,7 @@ from ..predictors.explanation import Explanation
 from ..predictors.model import Model
 from ..recipes.load import load
 from ..storage.folders import PathLike
-from ..storage.messages import UserError
+from ..storage.messages import UserError, say
 
 # %% ../../nbs/pages/serve.ipynb #b71c78fa
 def _answers(model: Model, texts: list[str]) -> list[dict[str, Any]]:
@@ -102,4 +102,6 @@ def serve(
         json_route("/model", partial(describe, loaded)),
         json_route("/predict", partial(_predict, loaded, batcher), _Question),
     ]
+    if host not in (LOOPBACK, "localhost"):
+        say(f"Listening on {host}, without encryption. Anyone who can reach it and has the token can use the model.")
     return LocalServer("classify.html", routes, host=host, port=port, token=token, on_stop=batcher.thread.shutdown)
