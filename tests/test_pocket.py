@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import FILLER, csv_rows, make_reviews, make_symptoms
+from scipy.special import logit
 
 import lowlm
 from lowlm.data.labelled.writing import guard_formula
@@ -94,15 +95,15 @@ def test_it_learns_words_that_no_row_and_no_lesson_has(full, bases, corpus):
     teacher = Linear(Calibration(False), tfidf, weights, Encoder(backbone, (0,)))
     parent = replace(full, parts=[Part("quick", 1, teacher), replace(baseline, weight=0)])
     towards, against = lowlm.export(parent, pocket=True, corpus=corpus, tokens=8000).probabilities(strange)[:, 1]
-    assert towards > 0.8 and against < 0.2
-    assert abs(np.diff(baseline.predictor(strange)[:, 1])) < 0.5
+    assert towards > 0.5 > against and logit(towards) - logit(against) > 3
+    assert abs(np.diff(logit(baseline.predictor(strange)[:, 1]))) < 1
 
 
 def test_every_family_of_tokenizer_gives_pieces(any_base):
     ids = vocabulary(Backbone.load(any_base).tokenizer)
     pieces = Pieces(np.unique(piece_keys(*zip(*ids))))
-    lengths = pieces.count(["lan", "panganane"]).sum(1)
-    assert lengths[0] == 1 and 1 <= lengths[1] < 6
+    lengths = pieces.count(["lan", "lanx"]).sum(1)
+    assert lengths.tolist() == [1, 2]
 
 
 def test_a_large_model_is_cut_to_size(full, monkeypatch):
