@@ -47,16 +47,19 @@ def our_answers(model, texts):
 
 def our_models(args, language, rows):
     """Return the folder of each of lowlm's models, making those that are missing."""
-    folders = {name: args.out / language / name for name in ("quick", "ngrams", "pocket", "pocket, no corpus")}
+    folders = {name: args.out / language / name for name in ("quick", "ngrams")}
     for preset in ("quick", "ngrams"):
         if not folders[preset].exists():
             lowlm.train(rows["train"], preset=preset, out=folders[preset])
-    raw = [args.data / "raw" / f"{language}.txt.xz"]
-    for name, sources, tokens in [("pocket", raw, None), ("pocket, no corpus", [], args.made_up_tokens)]:
+    pockets = {"pocket": [args.data / "raw" / f"{language}.txt.xz"]}
+    if args.also_without_corpus:
+        pockets["pocket, no corpus"] = []
+    for name, sources in pockets.items():
+        folders[name] = args.out / language / name
         if not folders[name].exists():
             start = time.process_time()
             corpus = lowlm.Corpus.read(*sources, exclude=list(rows["test"].text), workers=1) if sources else None
-            lowlm.export(folders["quick"], pocket=True, corpus=corpus, tokens=tokens, out=folders[name])
+            lowlm.export(folders["quick"], pocket=True, corpus=corpus, tokens=args.tokens, out=folders[name])
             print(f"Teaching {language} {name} took {time.process_time() - start:.0f} s.", flush=True)
     return folders
 
@@ -86,10 +89,12 @@ def distil_static(texts, folder):
 
     All of LaBSE's tokens would take an hour and 500 MB. Each token keeps the Zipf weight of its place among them.
     """
-    whole = Backbone.load(Settings.load().base)
+    whole = Backbone.load(Settings.resolve().base)
     cut = narrowed(whole, trimmed(whole.tokenizer, set(np.concatenate(whole.tokenize(texts)).tolist())))
     static = distill_from_model(cut.network, cut.tokenizer, device="cpu", sif_coefficient=None)
-    places = whole.tokenizer.convert_tokens_to_ids([token for token, _ in sorted(static.tokenizer.get_vocab().items(), key=lambda pair: pair[1])])
+    places = whole.tokenizer.convert_tokens_to_ids(
+        [token for token, _ in sorted(static.tokenizer.get_vocab().items(), key=lambda pair: pair[1])]
+    )
     weights = compute_weights(len(whole.tokenizer), 1e-4)[places]
     vectors = (static.embedding * weights[:, None]).astype(np.float32)
     StaticModel(vectors, static.tokenizer, config=static.config, normalize=True).save_pretrained(folder)
@@ -131,7 +136,11 @@ def measure(folder, answer, test):
         start = time.process_time()
         answers = answer(texts)
         seconds.append(time.process_time() - start)
-    return {"MB": folder_size(folder) / 1e6, "texts/s": len(texts) / min(seconds), "F1": macro_f1(test, answers)}, answers
+    return {
+        "MB": folder_size(folder) / 1e6,
+        "texts/s": len(texts) / min(seconds),
+        "F1": macro_f1(test, answers),
+    }, answers
 
 
 def main():
@@ -139,7 +148,8 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--languages", nargs="+", default=LANGUAGES)
-    parser.add_argument("--made-up-tokens", type=int, help="that the pocket model without a corpus learns from")
+    parser.add_argument("--tokens", type=int, help="that each pocket model learns from, if not export's default")
+    parser.add_argument("--also-without-corpus", action="store_true")
     args = parser.parse_args()
 
     read = partial(pd.read_csv, usecols=["text", "label"])
@@ -151,10 +161,15 @@ def main():
     for language, rows in tables.items():
         folders = our_models(args, language, rows)
         models = {name: (folder, partial(our_answers, lowlm.load(folder))) for name, folder in folders.items()}
-        found = {name: measure(*model, rows["test"]) for name, model in (models | peers(args, language, tables)).items()}
+        found = {
+            name: measure(*model, rows["test"]) for name, model in (models | peers(args, language, tables)).items()
+        }
         parent, wanted = found["quick"]
         for name, (figures, answers) in found.items():
-            beside = {"x quick": figures["texts/s"] / parent["texts/s"], "agrees": 100 * np.mean(np.equal(answers, wanted))}
+            beside = {
+                "x quick": figures["texts/s"] / parent["texts/s"],
+                "agrees": 100 * np.mean(np.equal(answers, wanted)),
+            }
             results.append({"language": language, "model": name} | figures | beside)
     table = pd.DataFrame(results)
     print(table.round(1).to_string(index=False))

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from .recipes.export import export as export
     from .recipes.pretrain import pretrain as pretrain
     from .recipes.push import push as push
+    from .pages.serve import serve as serve
     from .experiments.review import mislabelled as mislabelled
     from .experiments.review import worth_labelling as worth_labelling
     from .recipes.train import train as train
@@ -72,6 +73,7 @@ _HOMES = {
     "pretrain": "recipes.pretrain",
     "push": "recipes.push",
     "register_part": "recipes.parts",
+    "serve": "pages.serve",
     "shipped": "storage.folders",
     "tiny_base": "models.tiny",
     "train": "recipes.train",

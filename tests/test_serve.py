@@ -13,7 +13,7 @@ import pytest
 from conftest import make_reviews, make_symptoms
 
 import lowlm
-from lowlm.pages.serve import serve
+from lowlm import serve
 
 
 def post(url, body, **headers):
@@ -59,7 +59,8 @@ def test_sixteen_clients_get_the_answers_of_predict(model, server):
         ({"texts": ["enak", 7]}, 422, "texts.1"),
         ({"texts": ["a"] * 5001}, 422, "5000"),
         ({"texts": ["a"] * 101, "explain": True}, 400, "At most 100"),
-        ({"texts": ["a" * 1_000_001]}, 413, "1,000,000 bytes"),
+        ({"texts": ["a" * 1_000_001]}, 413, "1,000,000 characters"),
+        ({"texts": ["😀" * 1000] * 1001}, 413, "1,000,000 characters"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -104,6 +105,6 @@ def test_the_command_prints_its_address(tmp_path):
             process.terminate()
     assert url.endswith("/a-token-of-my-own/") and about["multi_label"]
     assert [(each["prediction"], each["labels"]) for each in reply["answers"]] == [
-        ("fever|cough", ["fever", "cough"]),
+        ("cough|fever", ["cough", "fever"]),
         ("[]", []),
     ]

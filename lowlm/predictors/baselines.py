@@ -16,7 +16,6 @@ from scipy import sparse
 
 from ..data.labelled.rows import LabelledTexts
 from ..data.text import Flags, Floats
-from . import pocket  # noqa: F401 - to enter its kind in `PREDICTOR_KINDS`
 from .calibration import Calibration
 from .cross_validation import Fitted, cross_fitted
 from .linear import linear_weights, load_encoder, save_encoder

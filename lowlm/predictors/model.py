@@ -25,7 +25,7 @@ from ..data.labelled.reading import Layout
 from ..data.text import Fingerprints, Flags, Floats, check_length, tidy
 from ..data.words import word_spans
 from ..models.hub import fetch_model
-from . import baselines, linear, network, onnx  # noqa: F401 - to enter their kinds in `PREDICTOR_KINDS`
+from . import baselines, linear, network, onnx, pocket  # noqa: F401 - to fill `PREDICTOR_KINDS`
 from .calibration import AnswerCalibration, Calibration
 from .decisions import choose_thresholds, confidence, decide
 from .explanation import Evidence, Explanation, Explanations
