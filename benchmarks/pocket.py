@@ -2,14 +2,16 @@
 
 python benchmarks/pocket.py DATA --out pockets
 
-DATA holds nusax/LANGUAGE/ and raw/LANGUAGE.txt.xz. The peers need `pip install fasttext-community model2vec skeletoken`.
+DATA holds nusax/LANGUAGE/ and raw/LANGUAGE.txt.xz. The peers need
+`pip install fasttext-community model2vec skeletoken`.
+
 Every model learns from train.csv, and the peers also choose their settings on valid.csv. Models that are already in
 --out are used again, so a second run only measures. Speed is test texts for each second of CPU time, without loading.
 """
 
 import argparse
 import time
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
