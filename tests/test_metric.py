@@ -63,4 +63,6 @@ def test_telling_words_are_in_the_report_and_in_no_other_file(tmp_path):
     reviews["text"] = reviews.text.str.replace("reged", "sukartini")
     lowlm.train(reviews, preset="ngrams", out=tmp_path / "model")
     assert "<bdi>sukartini</bdi>" in (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
-    assert [file.name for file in (tmp_path / "model").iterdir() if b"sukartini" in file.read_bytes()] == ["report.html"]
+    assert [file.name for file in (tmp_path / "model").iterdir() if b"sukartini" in file.read_bytes()] == [
+        "report.html"
+    ]

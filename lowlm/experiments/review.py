@@ -30,7 +30,7 @@ from ..predictors.described import Space
 from ..predictors.model import Model, load, make_room
 from ..predictors.ngrams import TfIdf, count_ngrams
 from ..recipes.blending import blend_parts, fit_parts
-from ..recipes.context import Context
+from ..recipes.context import Context, EmbeddingCache
 from ..recipes.parts import recipes_for
 from ..recipes.train import check_preset
 from ..recipes.workspace import Runner, Workspace
@@ -51,7 +51,6 @@ def _listing(sheet: Sheet, places: Sequence[int], added: dict[str, Any], without
 def read_for_review(labelled: Any, reading: dict[str, Any]) -> tuple[LabelledTexts, Sheet, list[int]]:
     "Return the rows of `labelled` that have labels, all its rows as written, and the places of the first among those."
     data = LabelledTexts.read(labelled, **reading)
-    data.check_trainable()
     if isinstance(labelled, LabelledTexts):
         return data, Sheet.read(data.to_frame(), "text", label="label"), list(range(len(data)))
     options = {name: reading[name] for name in ("sheet", "encoding", "header") if name in reading}
@@ -70,7 +69,9 @@ def conflicts(data: LabelledTexts) -> list[list[int]]:
     return [rows for rows in repeats.values() if (data.targets[rows].any(0) & denied[rows].any(0)).any()]
 
 # %% ../../nbs/experiments/review.ipynb #7b5a75c4
-def second_opinions(data: LabelledTexts, settings: Settings) -> tuple[Floats, Flags]:
+def second_opinions(
+    data: LabelledTexts, settings: Settings, embeddings: EmbeddingCache | None = None
+) -> tuple[Floats, Flags]:
     "Return the probability of each row's own label, and the labels suggested, by a model that has not seen the row."
     belief = np.ones(len(data))
     suggested = data.targets.copy()
@@ -78,7 +79,9 @@ def second_opinions(data: LabelledTexts, settings: Settings) -> tuple[Floats, Fl
     valid_share = settings.scoring.holdout if trains_network else 0
     held_out = folds(data.targets, data.groups, settings.scoring.folds, settings.seed, enough=len(data))
     with Workspace() as workspace:
-        context = Context(settings, settings.base, data, Runner.start(settings, workspace))
+        context = Context(
+            settings, settings.base, data, Runner.start(settings, workspace), embeddings or EmbeddingCache()
+        )
         for out in progress(held_out, "Checking", unit="fold"):
             train, valid = data.take(~out).split(valid_share, seed=settings.seed)
             model = blend_parts(context, fit_parts(context, train, valid), train).model
@@ -102,6 +105,7 @@ def mislabelled(
     `label_probability` is the chance that a model gives the row's own label. Other `values` are options of `train`.
     """
     data, sheet, places = read_for_review(labelled, reading_options(values))
+    data.check_trainable()
     for note in data.notes():
         say(f"Note: {note}")
     resolved = Settings.resolve(preset, settings, **values)
