@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .evaluation.plots import plot_confusion as plot_confusion
     from .evaluation.plots import plot_degradation as plot_degradation
     from .predictors.model import Model as Model
+    from .pages.label import label as label
     from .recipes.load import load as load
     from .predictors.predictor import Predictor as Predictor
     from .models.tiny import tiny_base as tiny_base
@@ -64,6 +65,7 @@ _HOMES = {
     "ensemble": "experiments.compare",
     "evaluate": "recipes.evaluate",
     "export": "recipes.export",
+    "label": "pages.label",
     "lm_learner": "training.language_model",
     "load": "recipes.load",
     "mislabelled": "experiments.review",

@@ -23,6 +23,7 @@ website:
       - section: Manual
         contents:
           - guide/choosing.ipynb
+          - guide/labelling.ipynb
           - guide/classifiers.ipynb
           - guide/corpora.ipynb
           - guide/language-models.ipynb
