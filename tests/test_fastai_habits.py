@@ -21,8 +21,9 @@ def learn(bases):
     rows = make_reviews(150)
     rows.loc[::7, "label"] = "mixed"
     rows.loc[1, "text"] *= 30  # a text of several chunks
+    rows["text"] += " ☃"  # which the vocabulary lacks
     metrics = [accuracy, F1Score(average="macro")]
-    learn = classifier_learner(rows, bases("bert"), valid_pct=0.3, metrics=metrics, precision="fp32")
+    learn = classifier_learner(rows, bases("bert"), valid_pct=0.3, metrics=metrics, precision="fp32", add_letters=False)
     learn.fit_stlr(6, 5e-3)
     return learn
 
@@ -76,7 +77,7 @@ def test_chosen_rows_and_inputs_come_back_in_order(learn, tables):
     ClassificationInterpretation.from_learner(learn).show_results([5, 0])
     assert tables[0].values.tolist() == table.iloc[[5, 0]][["text", "label", "prediction"]].values.tolist()
 
-    texts = ["enak", "omah reged " * 200, *table.text]
+    texts = ["enak", "omah reged " * 200, *table.text.str.replace(" ☃", "")]
     ids, *_ = learn.get_preds(dl=learn.dls.test_dl(texts), with_input=True)
     decode = learn.dls.backbone.tokenizer.decode
     assert [decode(row[row >= 0], skip_special_tokens=True) for row in ids] == [text.strip() for text in texts]
@@ -156,6 +157,9 @@ def test_the_steps_of_fastais_text_tutorial(tmp_path):
     documents = {split: size["documents"] for split, size in lm.corpus.ledger["splits"].items()}
     assert documents["valid"] / sum(documents.values()) == pytest.approx(0.1, abs=0.02)
     assert len(lm.dls.show_batch(max_n=2)) == 2
+    assert lm.dls.vocab.index("omah") == lm.model.backbone.tokenizer.convert_tokens_to_ids("omah")
+    assert "Total params" in lm.summary()
+    assert 1e-7 <= lm.lr_find(num_it=20, show_plot=False).valley <= 10
     lm.fit_one_cycle(1, 1e-2)
     lm.save("1epoch")
     lm = lm.load("1epoch")

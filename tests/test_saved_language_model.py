@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 import unicodedata
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,8 @@ def test_each_kind_does_its_own_job_and_names_the_other(folders):
         causal.fill_mask("aku [MASK]")
     with pytest.raises(UserError, match="Use `fill_mask`"):
         masked.generate("aku")
+    with pytest.raises(UserError, match="temperature of -1"):
+        causal.generate("aku", temperature=-1)
 
 
 def test_predict_keeps_every_row_and_gives_the_scores_of_python(folders, cli, tmp_path):
@@ -94,7 +97,7 @@ def test_predict_keeps_every_row_and_gives_the_scores_of_python(folders, cli, tm
     rows = csv_rows(output)
     assert status == 0 and [row["id"] for row in rows] == list("01234") and rows[1]["perplexity"] == ""
     assert np.allclose([float(row["bits_per_byte"] or "nan") for row in rows], expected, atol=1e-4, equal_nan=True)
-    for name, read in {"a.xlsx": pd.read_excel, "a.parquet": pd.read_parquet}.items():
+    for name, read in {"a.xlsx": partial(pd.read_excel, engine="openpyxl"), "a.parquet": pd.read_parquet}.items():
         assert cli("predict", folders / "gpt2", file, "--out", tmp_path / name)[0] == 0
         table = read(tmp_path / name)
         assert np.allclose(table.bits_per_byte, expected, atol=1e-4, equal_nan=True) and table.seen.dtype == bool

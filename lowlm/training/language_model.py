@@ -58,6 +58,12 @@ def _training_stream(backbone: Backbone, corpus: Corpus) -> Stream:
 class LMDataLoaders(DataLoaders):
     "Batches of a corpus."
 
+    @property
+    def vocab(self) -> list[str]:
+        "The tokens, in the order of their ids."
+        tokenizer = self.train_ds.backbone.tokenizer
+        return list(tokenizer.convert_ids_to_tokens(range(len(tokenizer))))
+
     def show_batch(self, max_n: int = 4) -> pd.DataFrame:
         "Show some training blocks as the network reads them, and their targets."
         return show_table(sampling.batch_table(self.train_ds, next(iter(self.train)), max_n))
@@ -231,8 +237,12 @@ class LMLearner(FamiliarLearner):
         seed = self.seed + self.texts_written
         return sampling.add_words(self.model.eval().backbone, text, n_words, temperature, seed)
 
-    def get_preds(self, ds_idx: int = 1, dl: Any = None, *, act: Any = None) -> Any:
+    def get_preds(
+        self, ds_idx: int = 1, dl: Any = None, *, act: Any = None, inner: bool = False, reorder: bool = True
+    ) -> Any:
         "Return the logits, or `act` of them, and the target of each predicted token."
+        if inner:  # fastai's `summary` runs a batch with no targets, to see each layer's shape
+            return super().get_preds(ds_idx, dl, inner=True, reorder=reorder)
         collected = _TokenRows()
         self.validate(ds_idx, dl, cbs=collected)
         logits, targets = map(torch.cat, zip(*collected.rows))

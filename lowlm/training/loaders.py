@@ -53,7 +53,6 @@ class LabelledChunks(ChunkedTexts):
     "The tokenized texts of `rows`, with their targets."
 
     rows: LabelledTexts
-    tokenizer: Any
 
     @property
     def items(self) -> list[Item]:
@@ -77,8 +76,10 @@ class LabelledChunks(ChunkedTexts):
     def _pre_show_batch(self, batch: Sequence[torch.Tensor], max_n: int = 9) -> tuple[Any, torch.Tensor, L]:
         "Return what chooses the way to show `batch`, its targets, and its rows as pairs of text and label."
         ids, targets = batch
-        texts = [self.tokenizer.decode(row[row != PAD], skip_special_tokens=True) for row in ids[:max_n]]
-        return self, targets, L(zip(texts, self._names(targets)))
+        names = self._names(targets[:max_n])
+        keys = [(tuple(np.concatenate(chunks).tolist()), item.label) for chunks, item in zip(self.chunks, self.items)]
+        texts = dict(zip(keys, self.rows.texts))
+        return self, targets, L((texts[tuple(row[row != PAD].tolist()), name], name) for row, name in zip(ids, names))
 
     def show_results(self, batch: Sequence[torch.Tensor], decoded: Sequence[torch.Tensor], max_n: int = 9) -> None:
         "Show the rows of `batch` with the network's `decoded` answers."
@@ -119,7 +120,7 @@ class PadInputs(Callback):
 # %% ../../nbs/training/loaders.ipynb #86ac3be0
 def _labelled_chunks(rows: LabelledTexts, backbone: Backbone) -> LabelledChunks:
     chunks = backbone.chunks(rows.texts)
-    return LabelledChunks(chunks, _targets(rows), backbone.rounded, rows=rows, tokenizer=backbone.tokenizer)
+    return LabelledChunks(chunks, _targets(rows), backbone.rounded, rows=rows)
 
 
 def _test_rows(source: Any, train: LabelledTexts) -> LabelledTexts:

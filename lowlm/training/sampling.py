@@ -63,6 +63,8 @@ def _next_ids(backbone: Backbone, ids: list[int], tokens: int, temperature: floa
         raise UserError("This model fills masks and cannot continue a text. Use `fill_mask`, or a base such as GPT-2.")
     if "forward" not in directions(backbone.network.config):
         raise UserError("This model reads backward, and cannot continue a text. Train with direction=forward or both.")
+    if tokens < 1 or temperature < 0:
+        raise UserError(f"Cannot write {tokens} tokens at a temperature of {temperature}. Try 40 tokens at 0.8.")
     tokens = min(tokens, backbone.max_length - 1)
     room = backbone.max_length - tokens
     context = torch.tensor([[separator(backbone), *ids][-room:]], device=backbone.hardware.device)
