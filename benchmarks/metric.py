@@ -27,7 +27,9 @@ def main() -> None:
     args = parser.parse_args()
     rows = []
     for name, metric, seed in product(args.sets, METRICS, args.seeds):
-        train, valid = (next((args.data / name).glob(pattern)) for pattern in ("train.*", "[vd][ae][lv]*"))
+        files = {file.stem: file for file in (args.data / name).iterdir()}
+        train = files["train"]
+        valid = files.get("valid") or files["dev"]
         scores = lowlm.train(train, test=valid, preset=args.preset, metric=metric, seed=seed).metrics["scores"]["model"]
         rows.append({"set": name, "metric": metric} | {key: 100 * scores[key]["value"] for key in SCORES})
     table = pd.DataFrame(rows).groupby(["set", "metric"], sort=False).mean()

@@ -4,6 +4,7 @@ import pytest
 from conftest import FILLER, make_reviews
 
 import lowlm
+from lowlm.recipes.push import pack
 
 
 def skewed(count, seed):
@@ -66,3 +67,11 @@ def test_telling_words_are_in_the_report_and_in_no_other_file(tmp_path):
     assert [file.name for file in (tmp_path / "model").iterdir() if b"sukartini" in file.read_bytes()] == [
         "report.html"
     ]
+
+    lowlm.export(
+        tmp_path / "model", pocket=True, test=reviews.assign(text=reviews.text + " maneh"), out=tmp_path / "small"
+    )
+    lowlm.export(tmp_path / "model", pocket=True, out=tmp_path / "page.html")
+    shared = [*pack(tmp_path / "model").contents().values(), *(tmp_path / "small").iterdir(), tmp_path / "page.html"]
+    assert len(shared) > 6
+    assert not any(b"sukartini" in (each if isinstance(each, bytes) else each.read_bytes()) for each in shared)
