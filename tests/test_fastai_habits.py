@@ -203,3 +203,9 @@ def test_words_are_counted_whatever_their_tokens_and_only_a_causal_model_writes(
         masked.predict("aku", 3)
     with pytest.raises(UserError, match="save_pretrained"):
         masked.export()
+
+
+def test_texts_that_the_network_cannot_tell_apart_are_not_shown_for_each_other(learn, tables):
+    rows = make_reviews(2).assign(text=["enak ☃", "enak ☂"])
+    ClassificationInterpretation.from_learner(learn, dl=learn.dls.test_dl(rows, with_labels=True)).plot_top_losses(2)
+    assert ["enak [UNK]" in text for text in tables[0].input] == [True, True]

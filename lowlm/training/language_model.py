@@ -90,7 +90,7 @@ def _loaders(backbone: Backbone, corpus: Corpus, settings: LanguageModelSettings
         Batches(valid_blocks, bs=valid_bs, n=min(_VALID_BLOCKS, len(valid_blocks)), seed=seed),
         device=backbone.hardware.device,
     )
-    dls.n_inp = kind.inputs  # type: ignore[attr-defined]
+    dls.train.n_inp = kind.inputs  # `dls` looks there for what it lacks, and so does fastai's `summary`
     return dls
 
 # %% ../../nbs/training/language_model.ipynb #9c757b5f
@@ -242,7 +242,7 @@ class LMLearner(FamiliarLearner):
     ) -> Any:
         "Return the logits, or `act` of them, and the target of each predicted token."
         if inner:  # fastai's `summary` runs a batch with no targets, to see each layer's shape
-            return super().get_preds(ds_idx, dl, inner=True, reorder=reorder)
+            return self._do_epoch_validate(dl=dl)
         collected = _TokenRows()
         self.validate(ds_idx, dl, cbs=collected)
         logits, targets = map(torch.cat, zip(*collected.rows))

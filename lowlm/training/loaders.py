@@ -6,6 +6,7 @@
 __all__ = ['Item', 'LabelledChunks', 'plot_top_losses', 'PadInputs', 'TextDataLoaders']
 
 # %% ../../nbs/training/loaders.ipynb #b3f67ae5
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -53,6 +54,7 @@ class LabelledChunks(ChunkedTexts):
     "The tokenized texts of `rows`, with their targets."
 
     rows: LabelledTexts
+    tokenizer: Any
 
     @property
     def items(self) -> list[Item]:
@@ -73,13 +75,18 @@ class LabelledChunks(ChunkedTexts):
             targets = F.one_hot(targets, len(self.rows.labels))
         return label_names(self.rows.labels, (targets == 1).numpy())
 
+    def _texts(self, ids: torch.Tensor) -> list[str]:
+        "Return the text of each row of `ids`. Where several texts have those ids, return what the network read."
+        by_ids = defaultdict(set)
+        for chunks, text in zip(self.chunks, self.rows.texts):
+            by_ids[tuple(np.concatenate(chunks).tolist())].add(text)
+        keys = [tuple(row[row != PAD].tolist()) for row in ids]
+        return [min(by_ids[key]) if len(by_ids[key]) == 1 else self.tokenizer.decode(list(key)) for key in keys]
+
     def _pre_show_batch(self, batch: Sequence[torch.Tensor], max_n: int = 9) -> tuple[Any, torch.Tensor, L]:
         "Return what chooses the way to show `batch`, its targets, and its rows as pairs of text and label."
         ids, targets = batch
-        names = self._names(targets[:max_n])
-        keys = [(tuple(np.concatenate(chunks).tolist()), item.label) for chunks, item in zip(self.chunks, self.items)]
-        texts = dict(zip(keys, self.rows.texts))
-        return self, targets, L((texts[tuple(row[row != PAD].tolist()), name], name) for row, name in zip(ids, names))
+        return self, targets, L(zip(self._texts(ids[:max_n]), self._names(targets)))
 
     def show_results(self, batch: Sequence[torch.Tensor], decoded: Sequence[torch.Tensor], max_n: int = 9) -> None:
         "Show the rows of `batch` with the network's `decoded` answers."
@@ -120,7 +127,7 @@ class PadInputs(Callback):
 # %% ../../nbs/training/loaders.ipynb #86ac3be0
 def _labelled_chunks(rows: LabelledTexts, backbone: Backbone) -> LabelledChunks:
     chunks = backbone.chunks(rows.texts)
-    return LabelledChunks(chunks, _targets(rows), backbone.rounded, rows=rows)
+    return LabelledChunks(chunks, _targets(rows), backbone.rounded, rows=rows, tokenizer=backbone.tokenizer)
 
 
 def _test_rows(source: Any, train: LabelledTexts) -> LabelledTexts:
