@@ -2118,6 +2118,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'lowlm/predictors/explanation.py'),
                                               'lowlm.predictors.explanation._coloured': ( 'predictors/explanation.html#_coloured',
                                                                                           'lowlm/predictors/explanation.py'),
+                                              'lowlm.predictors.explanation._direction': ( 'predictors/explanation.html#_direction',
+                                                                                           'lowlm/predictors/explanation.py'),
                                               'lowlm.predictors.explanation._shaded': ( 'predictors/explanation.html#_shaded',
                                                                                         'lowlm/predictors/explanation.py')},
             'lowlm.predictors.linear': { 'lowlm.predictors.linear.Linear': ('predictors/linear.html#linear', 'lowlm/predictors/linear.py'),

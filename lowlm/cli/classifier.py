@@ -82,7 +82,8 @@ def _predict(args: Namespace) -> None:
 
 
 def _add_predict(commands: Any) -> None:
-    parser = add_command(commands, "predict", _predict, "Label new texts. Writes CSV to standard output.")
+    summary = "Label new texts, or score them with a language model. Writes CSV to standard output."
+    parser = add_command(commands, "predict", _predict, summary)
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model folder, or its name on the Hub")
     add("file", metavar="FILE", help="a table, a .txt with a text on each line, or - for standard input")

@@ -78,6 +78,8 @@ overflow-wrap: anywhere }
 .trade { display: flex; flex-wrap: wrap; gap: .5rem 1.5rem; align-items: center }
 .trade table { width: auto; font-size: .9rem }
 img { max-width: 100% } pre { white-space: pre-wrap } details { margin-top: 2rem }
+@media (max-width: 32rem) { table { font-size: .85rem } th, td { padding: .3rem .25rem } .text { min-width: 7rem }
+.scores thead .quiet, .scores td:has(.axis) { display: none } }
 """
 
 # %% ../../nbs/evaluation/report.ipynb #efef570d

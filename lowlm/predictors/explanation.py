@@ -6,6 +6,8 @@
 __all__ = ['TOP_WORDS', 'Word', 'Evidence', 'Explanation', 'Explanations']
 
 # %% ../../nbs/predictors/explanation.ipynb #d6d63771
+import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -81,6 +83,12 @@ def _shaded(word: Word, strongest: float) -> str:
     return f'<span style="{style}" title="{word.weight:+.2f}">{_as_text(word.word)}</span>'
 
 
+def _direction(text: str) -> str:
+    "Return the direction of most of the letters of `text`. A browser goes by the first, which may be a Latin @handle."
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+
+
 def _coloured(evidence: Evidence) -> str:
     "Return the label and the text of `evidence` as HTML."
     strongest = float(np.abs(evidence.weights).max(initial=_LEAST_WEIGHT))
@@ -93,8 +101,8 @@ def _coloured(evidence: Evidence) -> str:
     remark = "" if evidence.given else ", not given"
     return (
         f"<div><b><bdi>{_as_text(evidence.label)}</bdi></b> {evidence.probability:.0%}{remark}</div>"
-        '<div dir="auto" style="margin-bottom: .8em; line-height: 1.7; text-align: start; white-space: pre-wrap; '
-        f'overflow-wrap: anywhere">{"".join(pieces)}</div>'
+        f'<div dir="{_direction(evidence.text)}" style="margin-bottom: .8em; line-height: 1.7; text-align: start; '
+        f'white-space: pre-wrap; overflow-wrap: anywhere">{"".join(pieces)}</div>'
     )
 
 # %% ../../nbs/predictors/explanation.ipynb #9a8fdca2
