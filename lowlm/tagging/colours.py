@@ -7,7 +7,7 @@ __all__ = ['Marked', 'marked_html', 'MarkedTable']
 
 # %% ../../nbs/tagging/colours.ipynb #518f3e45
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import NamedTuple
 
@@ -61,6 +61,12 @@ class MarkedTable:
     def __repr__(self) -> str:
         rows = zip(*self.columns.values())
         return "\n\n".join("\n".join(f"{name}: {cell}" for name, cell in zip(self.columns, row)) for row in rows)
+
+    def shown(self) -> "MarkedTable":
+        "Display the table now, as fastai's `show_batch` does, and give it back."
+        from lowlm.display import show_now  # which loads matplotlib
+
+        return show_now(self, replace(self), repr(self))
 
     def _repr_html_(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:

@@ -27,7 +27,7 @@ from ..models.hardware import to_device
 from ..storage.folders import PathLike, new_folder
 from ..storage.messages import UserError, say
 from ..storage.settings import Settings
-from .bases import tagger_backbone
+from .bases import from_scratch, tagger_backbone
 from .blending import FINE_TUNED, NGRAMS, blended, ngram_tagger
 from .colours import MarkedTable
 from .crf import Chain
@@ -40,9 +40,9 @@ from .scores import assess_tagger
 from .tagger import Tagger, TaggerPart
 from .texts import TaggedTexts
 from ..training.batches import Batches
-from ..training.classifier import fine_tuning_settings, starting_folder, take_preset_values
+from ..training.classifier import _settings, _take_preset_values
 from ..training.habits import FamiliarLearner, scale_dropout
-from ..training.learner import TextLearner, lineage_of
+from ..training.learner import TextLearner, base_folder, lineage_of
 from ..training.objective import Objective
 from ..training.presets import classifier_stages
 from ..training.schedules import Stage, group_rates
@@ -326,18 +326,19 @@ def tagger_learner(
     keep. `options` are the fine-tuning keys of settings.ini, such as `epochs` and `size`, or else go to fastai's
     `Learner`.
     """
-    values = take_preset_values(options)
+    values = _take_preset_values(options)
     has_preset = bool(preset or values)
     if has_preset and isinstance(options.get("lr"), float):
         values["lr"] = options["lr"]
     values |= {"seed": seed, "device": device, "precision": precision, "tagger_depth": tagger_depth}
-    settings = fine_tuning_settings(preset or "standard", base, values)
+    settings = _settings(preset or "standard", base, values)
     base = base or settings.base
     notes: list[str] = []
     train, valid = _split(TaggedTexts.read(data), valid_pct if valid is None else valid, settings.seed, notes)
     train.check_trainable()
 
-    with starting_folder(settings, train.texts, base) as (folder, name, seen):
+    is_new = settings.architecture and base == settings.base
+    with from_scratch(settings, train.texts) if is_new else base_folder(base) as (folder, name, seen):
         backbone, added = tagger_backbone(folder, settings, train.texts, train.tags)
     scale_dropout(backbone.network, drop_mult)
     for note in notes + added:

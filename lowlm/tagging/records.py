@@ -84,7 +84,7 @@ def _records(source: Any, encoding: str) -> Iterator[tuple[int, Record]]:
     if isinstance(source, Path) and source.suffix.lower() in _JSON_ENDINGS:
         yield from ((number, _flat(record)) for number, record in json_values(source, encoding))
     elif isinstance(source, list | tuple):
-        yield from enumerate(map(_flat, json.loads(json.dumps(source, default=str))), 1)
+        yield from enumerate(map(_flat, source), 1)
     else:
         table = open_table(records_as_frame(source), encoding=encoding)
         for number, cells in table.rows:

@@ -225,7 +225,7 @@ class Tagger:
         texts = as_texts(texts, text, **reading)
         found = _spans(self, texts, min_confidence)
         spans = [[Entity(span.start, span.end, span.prediction) for span in each] for each in found]
-        return MarkedTable({"predicted": list(map(Marked, texts, spans))}, self.labels)
+        return MarkedTable({"predicted": [Marked(*pair) for pair in zip(texts, spans)]}, self.labels)
 
     def write(self, folder: Path) -> None:
         "Write the tagger's files into the empty `folder`."
