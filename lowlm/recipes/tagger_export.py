@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 from ..data.corpus.corpus import Corpus, as_sources
-from ..data.text import passages
+from ..data.text import Fingerprints, passages
 from ..predictors.onnx import from_extra
 from .tagging import refuse_options
 from ..storage.folders import PathLike, new_folder, shipped
@@ -33,17 +33,18 @@ _VOCABULARY_CHARACTERS = 10_000_000  # more text would add only rare tokens
 _FULL = "full"
 
 
-def _converted(reader: Reader, corpus: Corpus | None) -> Reader:
+def _converted(reader: Reader, corpus: Corpus | None, seen: Fingerprints) -> Reader:
     "Return `reader` as a graph, with only the tokens of any `corpus`."
     from lowlm.deploy.conversion import narrowed, to_graph
     from lowlm.vocab.resize import language_tokenizer
 
     assert isinstance(reader, TorchReader)
     tokenizer = reader.backbone.tokenizer
+    # The inputs that grow large are much the same in any language.
     texts: Sequence[str] = shipped("data/raw.txt").read_text(encoding="utf-8").splitlines()
     if corpus:
         texts = list(corpus.sample("train", _VOCABULARY_CHARACTERS))
-        tokenizer = language_tokenizer(tokenizer, texts)
+        tokenizer = language_tokenizer(tokenizer, texts, seen)
     sample = list(islice((passage for text in texts for passage in passages(text, _PASSAGE)), _SAMPLE_PASSAGES))
     graph = to_graph(narrowed(reader.backbone, tokenizer), lambda net: replace(reader, backbone=net).run, sample)
     return OnnxReader(reader.tags, graph)
@@ -56,7 +57,7 @@ def _exported(full: Tagger, corpus: Corpus | None) -> Tagger:
         from_extra("onnx")
         from_extra("onnxruntime")
         say("Converting to ONNX...")
-    graphs: dict[Reader | None, Reader] = {reader: _converted(reader, corpus) for reader in kept.readers}
+    graphs: dict[Reader | None, Reader] = {reader: _converted(reader, corpus, full.seen) for reader in kept.readers}
     parts = [part._replace(scorer=replace(part.scorer, reader=graphs.get(part.scorer.reader))) for part in kept.parts]
     data = {role: file for role, file in full.record["data"].items() if role != "test"}
     about = {"form": "onnx"} | ({"corpus": corpus.ledger} if corpus else {})
