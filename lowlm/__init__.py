@@ -42,6 +42,9 @@ if TYPE_CHECKING:
     from .recipes.train import train as train
     from .recipes.translate import translate as translate
     from .storage.messages import UserError as UserError
+    from .tagging.learner import tagger_learner as tagger_learner
+    from .tagging.tagger import Tagger as Tagger
+    from .tagging.texts import TaggedTexts as TaggedTexts
     from .training.classifier import classifier_learner as classifier_learner
     from .training.language_model import lm_learner as lm_learner
     from .training.schedules import Stage as Stage
@@ -56,6 +59,8 @@ _HOMES = {
     "Predictor": "predictors.predictor",
     "Source": "data.corpus.sources",
     "Stage": "training.schedules",
+    "TaggedTexts": "tagging.texts",
+    "Tagger": "tagging.tagger",
     "TextClassifier": "recipes.estimator",
     "UserError": "storage.messages",
     "classifier_learner": "training.classifier",
@@ -77,6 +82,7 @@ _HOMES = {
     "register_part": "recipes.parts",
     "serve": "pages.serve",
     "shipped": "storage.folders",
+    "tagger_learner": "tagging.learner",
     "tiny_base": "models.tiny",
     "train": "recipes.train",
     "train_tokenizer": "vocab.tokenizers",

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['AwdLstmConfig', 'directions', 'locked_dropout', 'Recurrence', 'AwdLstmModel', 'PenalisedOutput', 'AwdLstmForCausalLM',
-           'concat_pool', 'AwdLstmForSequenceClassification']
+           'concat_pool', 'AwdLstmForSequenceClassification', 'AwdLstmForTokenClassification']
 
 # %% ../../nbs/models/awd_lstm.ipynb #afbd4c15
 from dataclasses import dataclass
@@ -15,7 +15,12 @@ import torch
 import transformers
 from torch import nn
 from torch.nn import functional as F
-from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput, SequenceClassifierOutput
+from transformers.modeling_outputs import (
+    BaseModelOutput,
+    CausalLMOutput,
+    SequenceClassifierOutput,
+    TokenClassifierOutput,
+)
 
 # %% ../../nbs/models/awd_lstm.ipynb #641032a7
 class AwdLstmConfig(transformers.PreTrainedConfig):
@@ -117,7 +122,7 @@ _EMBEDDING_RANGE = 0.1  # as in Merity et al.
 
 
 class _AwdLstm(transformers.PreTrainedModel):
-    "The starting weights, for the body and for both heads."
+    "The starting weights, for the body and for every head."
 
     config: AwdLstmConfig
     base_model_prefix = "lstm"
@@ -262,8 +267,24 @@ class AwdLstmForSequenceClassification(_AwdLstm):
         mean: Any = torch.stack(logits).mean(0)
         return SequenceClassifierOutput(logits=mean)
 
+
+class AwdLstmForTokenClassification(_AwdLstm):
+    "Ids to logits of shape [rows, length, tags]. Unless it reads both ways, a token's tag depends on one side only."
+
+    def __init__(self, config: AwdLstmConfig) -> None:
+        super().__init__(config)
+        self.lstm = AwdLstmModel(config)
+        self.classifier = nn.Linear(config.hidden_size * len(directions(config)), len(config.id2label or ()))
+        self.post_init()
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: Any = None, **options: Any) -> TokenClassifierOutput:
+        output = self.lstm(input_ids, attention_mask)
+        states = locked_dropout(output.last_hidden_state, self.config.output_dropout if self.training else 0)
+        return TokenClassifierOutput(logits=self.classifier(states), hidden_states=output.hidden_states)
+
 # %% ../../nbs/models/awd_lstm.ipynb #be75adfd
 transformers.AutoConfig.register(AwdLstmConfig.model_type, AwdLstmConfig, exist_ok=True)
 transformers.AutoModel.register(AwdLstmConfig, AwdLstmModel, exist_ok=True)
 transformers.AutoModelForCausalLM.register(AwdLstmConfig, AwdLstmForCausalLM, exist_ok=True)
 transformers.AutoModelForSequenceClassification.register(AwdLstmConfig, AwdLstmForSequenceClassification, exist_ok=True)
+transformers.AutoModelForTokenClassification.register(AwdLstmConfig, AwdLstmForTokenClassification, exist_ok=True)

@@ -23,10 +23,13 @@ from ..models.hub import fetch_model
 from ..predictors.decisions import decide
 from ..predictors.model import Model, load
 from .parts import part_titles
+from .tagger_files import evaluate_tagger
 from ..storage.folders import PathLike
 from ..storage.manifest import read_manifest, read_seen
 from ..storage.messages import UserError, quoted, unknown
 from ..storage.settings import Metric
+from ..tagging.tagger import Tagger, is_tagger
+from ..tagging.texts import refuse_tagged
 
 if TYPE_CHECKING:
     from lowlm.models.backbone import Backbone
@@ -94,6 +97,7 @@ def evaluate_classifier(
     **reading: Any,
 ) -> dict[str, Any]:
     "Return the scores of `model` on the rows of `labelled` that it has not seen, nor any model to set it `against`."
+    refuse_tagged(labelled, "this classifier", reading.get("label"))
     if metric and metric not in get_args(Metric):
         raise unknown("metric", metric, get_args(Metric))
     notes = []
@@ -156,7 +160,7 @@ _SOURCE_OPTIONS = ("text", "sheet", "encoding", "header")  # those that raw text
 
 
 def evaluate(
-    model: Model | PathLike,
+    model: Model | Tagger | PathLike,
     labelled: Any,
     *,
     against: Model | PathLike | None = None,
@@ -173,6 +177,8 @@ def evaluate(
     corpus or a source for one.
     """
     comparing: dict[str, Any] = {"against": against, "by": by, "metric": metric}
+    if isinstance(model, Tagger) or is_tagger(model):
+        return evaluate_tagger(model, labelled, **comparing, **reading)
     if isinstance(model, Model):
         return evaluate_classifier(model, labelled, **comparing, **reading)
     folder = fetch_model(model)

@@ -12,6 +12,7 @@ from ..models.hub import fetch_model
 from ..predictors.model import Model
 from ..storage.folders import PathLike
 from ..storage.manifest import read_manifest
+from ..tagging.tagger import Tagger
 
 # %% ../../nbs/recipes/load.ipynb #7e661973
 def load(folder: PathLike, *, device: str = "auto", precision: str = "auto") -> Any:
@@ -22,5 +23,7 @@ def load(folder: PathLike, *, device: str = "auto", precision: str = "auto") -> 
             from lowlm.recipes.language_model import LanguageModel
 
             return LanguageModel.load(found, device=device, precision=precision)
+        case "tagger":
+            return Tagger.load(found, device=device, precision=precision)
         case _:  # a classifier, whose reader refuses any kind that this version does not know
             return Model.load(found, device=device, precision=precision)

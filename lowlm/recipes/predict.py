@@ -20,8 +20,10 @@ from ..data.labelled.tables import Table, open_table
 from ..data.labelled.writing import deliver
 from ..predictors.model import Model, check_confidence, make_room
 from .load import load
+from .tagger_files import tag_file
 from ..storage.folders import PathLike
 from ..storage.messages import UserError, progress, say
+from ..tagging.tagger import is_tagger
 
 # %% ../../nbs/recipes/predict.ipynb #73420c2b
 _Answer = Callable[[list[str]], dict[str, Any]]  # from texts to the columns that are added
@@ -88,5 +90,8 @@ def predict_file(
 ) -> None:
     "Write each row of `source` with the answers, to a file or as CSV to a stream. `reading` goes to `open_table`."
     check_confidence(min_confidence)
+    if is_tagger(model):
+        tag_file(model, source, out, text=text, explain=explain, min_confidence=min_confidence, force=force, **reading)
+        return
     answerer = partial(_answerer, model, explain, min_confidence)
     deliver(out, lambda: _predictions(*answerer(), source, text, reading), force=force, inputs=[model, source])

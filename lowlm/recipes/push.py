@@ -27,6 +27,7 @@ from ..models.hub import hub_reason
 from ..predictors.model import Model
 from ..storage.manifest import check_weights, read_manifest
 from ..storage.messages import UserError, quoted, say
+from ..tagging.tagger import Tagger
 
 # %% ../../nbs/recipes/push.ipynb #d7833036
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _with_metadata(card: str, licence: str | None, languages: Sequence[str]) -> 
 def pack(what: Any, *, licence: str | None = None, language: str | Sequence[str] = ()) -> Parcel:
     "Return the files and the card that `push` sends for `what`."
     folder = Path(what).expanduser() if isinstance(what, str | os.PathLike) else None
-    if hasattr(what, "save_pretrained") or isinstance(what, Model):
+    if hasattr(what, "save_pretrained") or isinstance(what, Model | Tagger):
         raise UserError("Save the model first, and push its folder.")
     if isinstance(what, Corpus) or (folder and (folder / "corpus.json").is_file()):
         parcel = _corpus(Corpus(folder) if folder else what)

@@ -15,7 +15,6 @@ from typing import Any
 from ..data.corpus.corpus import Corpus, as_sources
 from ..data.text import Fingerprints, passages
 from ..predictors.onnx import from_extra
-from .tagging import refuse_options
 from ..storage.folders import PathLike, new_folder, shipped
 from ..storage.messages import UserError, say
 from ..tagging.blending import NGRAMS
@@ -24,7 +23,7 @@ from ..tagging.report import with_tagger_report
 from ..tagging.roles import for_scoring
 from ..tagging.scores import assess_tagger
 from ..tagging.tagger import Tagger, as_tagger
-from ..tagging.texts import TaggedTexts
+from ..tagging.texts import TaggedTexts, refuse_options
 
 # %% ../../nbs/recipes/tagger_export.ipynb #dbb910f7
 _SAMPLE_PASSAGES = 64  # enough to find how large each layer's inputs get

@@ -24,7 +24,6 @@ from ..data.labelled.writing import deliver
 from ..data.text import batches
 from ..evaluation.assess import AGAINST
 from ..predictors.model import make_room
-from .tagging import refuse_options, tagged_reading
 from ..storage.folders import PathLike, new_file
 from ..storage.messages import UserError, progress, quoted
 from ..tagging.conll import ConllFile, is_conll
@@ -33,7 +32,7 @@ from ..tagging.roles import for_scoring
 from ..tagging.scorers import Words
 from ..tagging.scores import assess_tagger
 from ..tagging.tagger import BLOCK_WORDS, Found, Tagger, as_tagger
-from ..tagging.texts import TaggedTexts, check_task
+from ..tagging.texts import TaggedTexts, check_task, refuse_options, tagged_reading
 
 # %% ../../nbs/recipes/tagger_files.ipynb #a8799679
 def _conll_lines(tagger: Tagger, file: ConllFile, text: Names, min_confidence: float) -> Iterator[str]:

@@ -31,11 +31,13 @@ from .budget import Cost, NetworkSpeed, NgramSpeed, count_tokens
 from .context import Context, Workload
 from .first_model import check_unlabelled, first_model
 from .parts import bases_of, needs_network, part_titles, recipes_for
+from .tagging import train_tagger
 from .workspace import Runner, Workspace, run_record, work_key
 from ..storage.folders import PathLike
 from ..storage.manifest import read_seen
 from ..storage.messages import UserError, progress, say
 from ..storage.settings import Settings
+from ..tagging.texts import is_tagged
 
 if TYPE_CHECKING:
     from lowlm.recipes.pretrain import Adaptation
@@ -280,8 +282,10 @@ def train(
     names: Names = None,
     labels: Labels | None = None,
     **values: Any,
-) -> Model:
+) -> Any:
     """Train a classifier on `labelled`, score it honestly, and save it in `out` if that is given.
+
+    The result is a `Model`, or a `Tagger` if `labelled` tags words, as whatever `TaggedTexts.read` takes does.
 
     `labelled`, `valid` and `test` are anything that `LabelledTexts.read` takes, and `text`, `label`, `multi_label`,
     `sheet`, `encoding`, `header`, `group` and `names` are its options. `valid` chooses, and `test` scores. `labelled`
@@ -303,6 +307,8 @@ def train(
             files = as_files(labelled)
             check_unlabelled(files, valid=valid, test=test, corpus=corpus, label=label, group=group, names=names)
             return first_model(files[0], labels, resolved, workspace, Layout(**reading))
+        if is_tagged(as_files(labelled)[0], label=label, encoding=encoding):
+            return train_tagger(as_files(labelled), valid, test, sources, resolved, workspace, reading)
         runner = Runner.start(resolved, workspace)
         with workspace.writing(workspace.out) if workspace.out else nullcontext() as draft:
             files = _read_files(as_files(labelled), valid, test, resolved, reading)

@@ -25,6 +25,7 @@ from ..models.hub import fetch_base
 from ..storage.checkpoint_folder import checkpoint_folder
 from ..storage.folders import PathLike, new_file
 from ..storage.messages import UserError, progress, say
+from ..tagging.texts import refuse_tagged
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,6 +148,7 @@ def translate(
     """
     if min(beams, batch_size) < 1:
         raise UserError(f"--beams and --batch-size must be at least 1, not {beams} and {batch_size}.")
+    refuse_tagged(labelled, "`translate`", reading.get("label"))
     data = LabelledTexts.read(labelled, **reading)
     path = None if out is None else Path(out).expanduser().resolve()
     write = path and writer_for(path)

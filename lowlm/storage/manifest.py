@@ -30,7 +30,7 @@ from .ownership import is_clutter
 
 # %% ../../nbs/storage/manifest.ipynb #5b560c7b
 FORMAT = 1
-Kind = Literal["classifier", "language model"]
+Kind = Literal["classifier", "language model", "tagger"]
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -105,6 +105,9 @@ def _reading(folder: Path) -> Iterator[dict[str, Any]]:
         raise UserError(f"{folder / 'lowlm.json'} is damaged ({error!r}). Copy or train the model again.") from None
 
 # %% ../../nbs/storage/manifest.ipynb #af6ebfc6
+_TAGGER_USES = "A tagger works with predict, evaluate, export and push."
+
+
 def read_manifest(folder: Path, kind: Kind | None = None) -> dict[str, Any]:
     "Return the manifest of `folder`, once it is known to be a whole model of `kind` that this version can read."
     if not (folder / "lowlm.json").is_file():
@@ -113,7 +116,8 @@ def read_manifest(folder: Path, kind: Kind | None = None) -> dict[str, Any]:
         if manifest["format"] > FORMAT:
             raise UserError(f"{folder} has format {manifest['format']}, but this lowlm reads {FORMAT}. Upgrade lowlm.")
         if kind not in (None, manifest["kind"]):
-            raise UserError(f"{folder} holds a {manifest['kind']}, not a {kind}. Use it as the --base of a new run.")
+            remedy = _TAGGER_USES if manifest["kind"] == "tagger" else "Use it as the --base of a new run."
+            raise UserError(f"{folder} holds a {manifest['kind']}, not a {kind}. {remedy}")
         check_contained(folder)
         present = _sizes(folder)
         for name, size in manifest["files"].items():

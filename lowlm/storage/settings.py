@@ -160,6 +160,7 @@ class BlendSettings(_Group, frozen=True):
     svm_cost: PositiveFloat
     encoder_share: Annotated[tuple[PositiveFloat, ...], _listed, Field(min_length=1)]
     encoder_depths: Annotated[tuple[Share, ...], _listed, Field(min_length=1)]
+    tagger_depth: Share
 
 
 class ScoringSettings(_Group, frozen=True):

@@ -30,7 +30,7 @@ def as_files(labelled: Any) -> list[Any]:
 
     def is_source(item: Any) -> bool:
         is_table = hasattr(item, "itertuples") or hasattr(item, "features")
-        return is_table or isinstance(item, str | os.PathLike | LabelledTexts)
+        return is_table or isinstance(item, str | os.PathLike | LabelledTexts) or hasattr(item, "sentences")
 
     if not isinstance(labelled, list | tuple):
         return [labelled]
