@@ -119,7 +119,7 @@ def test_several_labels_each_get_their_words():
 def test_markup_in_a_text_stays_text(model, page):
     text = '<img src=x onerror="document.title=1"> $a$ enak &amp;'
     page.set_content(model.explain(text)._repr_html_())
-    assert page.locator("[dir=auto]").inner_text() == text and not page.locator("img").count()
+    assert page.locator("[dir=ltr]").inner_text() == text and not page.locator("img").count()
 
 
 def test_the_command_adds_a_column_and_its_file_can_be_trained_on(folder, reviews, cli, tmp_path):
