@@ -22,6 +22,7 @@ from .cards import lm_card, model_card
 from .coverage import coverage_svg, marked
 from .summary import SCORE_NAMES, score_columns, score_rows, verdict
 from .telling import telling_words
+from ..predictors.explanation import text_direction
 from ..predictors.model import Model
 
 if TYPE_CHECKING:
@@ -174,7 +175,7 @@ Blue cells are right answers and orange ones are mistakes.</p>
 {% if mistakes %}<p>Read these: some may be wrong labels in the file.
 They quote your texts, so share this page with care.</p>
 <div class="wide"><table><thead><tr><th>Text</th><th>Label</th><th>Answer</th><th>Confidence</th></tr></thead>
-{% for m in mistakes %}<tr><td class="text" dir="auto">{{ m.text | truncate(400) }}</td>
+{% for m in mistakes %}<tr><td class="text" dir="{{ direction(m.text) }}">{{ m.text | truncate(400) }}</td>
 <td dir="auto">{{ m.label or "(none)" }}</td>
 <td dir="auto">{{ m.prediction or "(none)" }}</td>
 <td>{{ "%.0f%%" % (100 * m.confidence) }}</td></tr>{% endfor %}</table></div>
@@ -221,6 +222,7 @@ def _classifier_page(
         trade=marked(metrics["coverage"]) if assessment else [],
         trade_plot=coverage_svg(metrics["coverage"]) if assessment else "",
         telling=telling_words(model, rows) if rows else {},
+        direction=text_direction,
         mistakes=assessment.mistakes() if assessment else [],
     )
 

@@ -120,7 +120,7 @@ def word_weights(
         weights = _checked(read, passages, _guesses(read, baseline, passages), labels)
     else:
         weights = _falls(read, [passage.deletions() for passage in passages])
-    by_text = [[np.zeros((0, labels.shape[1]))] for _ in texts]
+    by_text: list[list[Floats]] = [[np.zeros((0, labels.shape[1]))] for _ in texts]
     for passage, weight in zip(passages, weights):
         by_text[passage.row].append(weight * len(weight))
     return [np.concatenate(parts) / max(1, sum(map(len, parts))) for parts in by_text]
