@@ -27,7 +27,7 @@ from ..data.text import check_length
 from ..data.words import Span
 from ..storage.decoding import read_lines
 from ..storage.messages import UserError, quoted, unknown
-from .conll import Sentence
+from .conll import Sentence, cut_sentences
 from .schemes import Entity, tags_of
 from .splitting import Splitter
 
@@ -181,16 +181,12 @@ def _cut_at(places: Sequence[Span], edges: set[int]) -> list[Span]:
     return [span for points in cuts for span in pairwise(points)]
 
 
-def _sentences(text: str, places: list[Span], spans: Sequence[Entity], number: int) -> Iterator[Sentence]:
-    "Yield the sentences of the `text` in row `number`, whose words are at `places`."
+def _sentences(text: str, places: list[Span], spans: Sequence[Entity], number: int) -> list[Sentence]:
+    "Return the sentences of the `text` in row `number`, whose words are at `places`."
     starts = [start for start, _ in places]
     entities = [Entity(bisect_left(starts, start), bisect_left(starts, end), label) for start, end, label in spans]
     tags = tags_of((entity for entity in entities if entity.start < entity.end), len(places))
-    firsts = [i for i in Splitter().sentence_starts(text, places) if not tags[i].startswith("I-")]
-    for first, stop in pairwise([*firsts, len(places)]):
-        origin = starts[first]
-        inner = [(start - origin, end - origin) for start, end in places[first:stop]]
-        yield Sentence(text[origin : places[stop - 1][1]], inner, tags[first:stop], [number] * len(inner), number)
+    return cut_sentences(Sentence(text, places, tags, [number] * len(places), number), entities)
 
 # %% ../../nbs/tagging/records.ipynb #c12ef7cd
 _UNLABELLED = "Texts left out because they are not annotated, or their annotators disagree"
@@ -231,7 +227,7 @@ class _Reader:
         }.items():
             if holds:
                 self.odd[what].append(number)
-        return list(_sentences(text, cut, spans, number))
+        return _sentences(text, cut, spans, number)
 
     def from_tokens(self, number: int, record: Record) -> list[Sentence]:
         where = f"{self.name}, row {number}"

@@ -26,7 +26,7 @@ from ..data.labelled.splits import LARGEST_GROUP, held_out
 from ..data.text import Fingerprints, Flags, fingerprints, hashed
 from ..storage.messages import UserError, quoted
 from .colours import Marked, marked_html
-from .conll import ConllFile, Sentence, is_conll
+from .conll import ConllFile, Sentence, cut_sentences, is_conll
 from .records import holds_spans, read_records
 from lowlm.tagging.schemes import (
     Entity,
@@ -38,10 +38,13 @@ from lowlm.tagging.schemes import (
     tag_set,
     tags_of,
 )
-from .splitting import Splitter
+from .splitting import LONGEST_SENTENCE, Splitter
 from ..vocab.ids import Ids
 
 # %% ../../nbs/tagging/texts.ipynb #a20d7226
+_RECORD_ENDINGS = (".json", ".jsonl", ".ndjson", ".parquet", ".csv", ".xlsx")
+
+
 def _located(source: Any) -> Any:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
@@ -105,6 +108,13 @@ def _slips(sentences: Sequence[Sentence], scheme: Scheme, unit: str) -> list[str
     ]
 
 
+def _shortened(sentence: Sentence, scheme: Scheme) -> list[Sentence]:
+    "Return `sentence` in pieces if it is too long to be one, as in a file with no blank lines."
+    if len(sentence.tags) <= LONGEST_SENTENCE:
+        return [sentence]
+    return cut_sentences(sentence, entities_of(sentence.tags, scheme))
+
+
 def _read(source: Any, text: str | None, label: str | None, names: Sequence[str], encoding: str) -> "TaggedTexts":
     name = source.name if isinstance(source, Path) else f"the {type(source).__name__}"
     if isinstance(source, Path) and not source.is_file():
@@ -119,10 +129,11 @@ def _read(source: Any, text: str | None, label: str | None, names: Sequence[str]
         raise UserError(f"{name} has no tagged sentence. Give a word and its tag on each line, or JSON with spans.")
     scheme = find_scheme([sentence.tags for sentence in sentences])
     notes += _slips(sentences, scheme, "line" if in_columns else "row")
+    if long := [sentence.lines[0] for sentence in sentences if len(sentence.tags) > LONGEST_SENTENCE]:
+        what = f"Runs of over {LONGEST_SENTENCE} words, which are cut into sentences"
+        notes.append(rows_note(what, long).replace("(row", "(from line" if in_columns else "(row"))
+        sentences = [part for sentence in sentences for part in _shortened(sentence, scheme)]
     return TaggedTexts(name, sentences, scheme, notes)
-
-
-_RECORD_ENDINGS = (".json", ".jsonl", ".ndjson", ".parquet", ".csv", ".xlsx")
 
 # %% ../../nbs/tagging/texts.ipynb #edc483cc
 _AS_ENTITY = np.uint64(0x656E74697479)  # sets the fingerprint of an entity apart from that of a sentence
