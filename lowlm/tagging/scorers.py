@@ -179,8 +179,8 @@ class Spelling(Scorer):
         return cls(None, steps, buckets, weights)
 
 # %% ../../nbs/tagging/scorers.ipynb #fd4bd62c
-_STATES = _Schedule(epochs=8, batch_size=16, margin=2, margin_of_miss=2)
-_STATES_RATE = 1e-3
+_STATES = _Schedule(epochs=8, batch_size=16, margin=3, margin_of_miss=5)
+_STATES_RATE = 2e-3
 _HIDDEN_UNITS = 128
 _HIDDEN_STATES = 0.3  # the share that dropout hides
 _MEMORY = 50  # steps over which the size of a matrix's gradient is averaged
