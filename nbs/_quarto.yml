@@ -19,12 +19,13 @@ website:
     contents:
       - index.ipynb
       - section: Tutorials
-        contents: [tutorials/start.ipynb, tutorials/new-language.ipynb, tutorials/customising.ipynb]
+        contents: [tutorials/start.ipynb, tutorials/tagging.ipynb, tutorials/new-language.ipynb, tutorials/customising.ipynb]
       - section: Manual
         contents:
           - guide/choosing.ipynb
           - guide/labelling.ipynb
           - guide/classifiers.ipynb
+          - guide/tagging.ipynb
           - guide/corpora.ipynb
           - guide/language-models.ipynb
           - guide/experiments.ipynb
@@ -40,6 +41,7 @@ website:
           - auto: recipes
           - auto: experiments
           - auto: deploy
+          - auto: tagging
           - auto: training
           - auto: evaluation
           - auto: predictors

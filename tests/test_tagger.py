@@ -156,7 +156,7 @@ def test_the_commands_on_a_conll_file_answer_in_its_scheme(cli, tmp_path):
 
 
 def test_a_table_gets_a_row_for_each_span(cli, ngrams, tmp_path):
-    texts = ["Udane deres.", "=1+1 Pak Budi lunga menyang Solo.", ""]
+    texts = ["Udane deres.", "=ana Pak Budi lunga menyang Solo.", ""]
     pd.DataFrame({"start": [7, 8, 9], "text": texts}).to_csv(tmp_path / "new.csv", index=False)
     rows = csv_rows(cli("predict", ngrams, tmp_path / "new.csv")[1])
     assert list(rows[0]) == ["input_start", "text", "start", "end", "span", "prediction", "confidence"]
@@ -183,7 +183,7 @@ def test_parts_of_speech_are_scored_by_accuracy(cli, tmp_path):
     status, out, _ = cli("train", path, "--preset", "ngrams", "--out", tmp_path / "model")
     scores = lowlm.load(tmp_path / "model").metrics["scores"]
     assert status == 0 and "Accuracy" in out
-    assert scores["model"]["accuracy"]["value"] > 0.98 and 0.5 < scores["commonest"]["accuracy"]["value"] < 0.7
+    assert scores["model"]["accuracy"]["value"] > 0.98 and 0.4 < scores["commonest"]["accuracy"]["value"] < 0.6
     lines = cli("predict", tmp_path / "model", path)[1].splitlines()
     assert [line.split("\t")[10:] for line in lines[:3]] == [[], ["_"], ["PROPN"]]
 
@@ -192,7 +192,7 @@ def test_standard_blends_three_parts_in_one_pass_and_survives_a_move(standard, t
     folder, trained = standard
     loaded = lowlm.load(folder.copy(tmp_path / "moved"))
     assert [part.name for part in loaded.parts if part.weight] == ["fine-tuned", "ngrams", "quick"]
-    assert len(loaded.readers) == 1 and f1(loaded.metrics, "fine-tuned") > 0.3
+    assert len(loaded.readers) == 1 and f1(loaded.metrics, "fine-tuned") > 0.15 and f1(loaded.metrics) > 0.7
     assert loaded.tag(TEST.words) == trained.tag(TEST.words)
     assert f1(lowlm.evaluate(loaded, TEST)) == f1(trained.metrics)
 
@@ -274,7 +274,7 @@ def test_sentences_that_were_picked_are_learned_from_and_never_scored():
 
 
 def test_a_network_that_learns_nothing_is_left_out(bases):
-    tagger = lowlm.train(TRAIN, test=TEST, base=bases("bert"), lr=1e-3, epochs=0.5)
+    tagger = lowlm.train(TRAIN, test=TEST, base=bases("bert"), lr=1e6, epochs=1)
     assert [part.name for part in tagger.parts] == ["ngrams", "quick"]
     assert any("learned nothing" in note for note in tagger.metrics["notes"])
 

@@ -47,11 +47,11 @@ def _hashes(clues: Iterable[str]) -> Fingerprints:
 
 
 def _own_clues(letters: str, outline: str) -> list[str]:
-    "Return the runs of `letters` in a word, and its ends and its length together with its shape, `outline`."
+    "Return the runs of `letters` in a word, and what its shape, `outline`, says with its ends and its length."
     edged = f"<{letters[:_READ_LETTERS]}>"
     runs = [edged[i : i + n] for n in range(1, _LONGEST_RUN + 1) for i in range(len(edged) - n + 1)]
     ends = [f"{outline[:1]} {end}" for end in (edged[:3], edged[-2:], edged[-3:], edged[-4:], edged)]
-    return [*runs, *ends, f"{min(len(letters), _LONG_WORD)}  {outline}"]
+    return [*runs, *ends, f"{min(len(letters), _LONG_WORD)}  {outline}", f"capitals {'A' in outline}"]
 
 
 def _traits(letters: str, outline: str) -> dict[str, str]:
