@@ -160,7 +160,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__()) | {"_embeddings": {}}  # whose keys are the user's texts
+        state: dict[str, Any] = dict(super().__getstate__()) | {"_embeddings": {}}  # whose keys are the user's texts
         if "model_" in state and needs_network(self._fitted_with):
             state["_files"] = _as_files(state.pop("model_"))
         return state

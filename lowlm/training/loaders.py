@@ -95,7 +95,7 @@ class LabelledChunks(ChunkedTexts):
         show_table(table.assign(predicted=self._names(decoded[0][:max_n])))
 
 # %% ../../nbs/training/loaders.ipynb #bcc86be5
-@dispatch  # type: ignore[untyped-decorator]
+@dispatch
 def plot_top_losses(x: LabelledChunks, y: Any, samples: Any, outs: Any, raws: Any, losses: Any, **options: Any) -> None:
     "Show `samples` with the labels in `outs`, the probability of those by `raws`, and their `losses`."
     probabilities = raws.numpy()

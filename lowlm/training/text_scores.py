@@ -13,7 +13,6 @@ from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ..data.text import Floats
 from ..models.awd_lstm import directions
