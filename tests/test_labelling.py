@@ -41,7 +41,7 @@ class Client:
             self.answer("good" if set(self.view["item"]["text"].split()) & set(GOOD) else "bad")
 
     def wait_for(self, condition):
-        deadline = time.monotonic() + 240
+        deadline = time.monotonic() + 120
         while not condition(self.view):
             assert time.monotonic() < deadline, self.view
             time.sleep(0.1)

@@ -21,9 +21,6 @@ from typing import Any
 from ..storage.messages import UserError
 
 # %% ../../nbs/pages/label_worker.ipynb #adf373f9
-_NICENESS = 10
-
-
 def _listen(lines: SimpleQueue[str]) -> None:
     "Pass on the lines of standard input, and end the process when it closes, whatever is being computed."
     with os.fdopen(os.dup(0)) as stream:  # Python cannot exit while a thread holds `sys.stdin`
@@ -35,8 +32,6 @@ def _listen(lines: SimpleQueue[str]) -> None:
 def work() -> None:
     "Answer the questions on standard input."
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the server's to handle
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # so that nothing which a library prints is taken for an answer
     lines: SimpleQueue[str] = SimpleQueue()
