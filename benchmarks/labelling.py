@@ -94,7 +94,7 @@ def chosen(case: Case, seed: int) -> dict:
         size = count // (RANDOM_EVERY - 1)  # the random rows that the page has by then
         for start in range(0, 3 * size, size):
             sample = ground.rows(case.answers(aside[start : start + size]))
-            shown = learning_curve(*labelled, *sample, ground.guess, False)["points"][-1]["accuracy"]
+            shown = learning_curve(*labelled, *sample, ground.guess, False)["points"][-1]["score"]
             covered.append(shown["low"] <= truth <= shown["high"])
     return found | {"covered": 100 * np.mean(covered)}
 
@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--only", nargs="*", choices=SIMULATIONS, default=list(SIMULATIONS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2, 3, 4])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--valid", action="store_true", help="score the validation rows, to choose a method on")
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)

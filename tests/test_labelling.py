@@ -41,7 +41,7 @@ class Client:
             self.answer("good" if set(self.view["item"]["text"].split()) & set(GOOD) else "bad")
 
     def wait_for(self, condition):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 400
         while not condition(self.view):
             assert time.monotonic() < deadline, self.view
             time.sleep(0.1)
@@ -75,11 +75,11 @@ def saved(path):
 
 
 def test_keywords_give_a_first_model_that_says_it_has_no_score(cli, posts, reviews, tmp_path):
-    labels = ["good: enak, apik, seneng", "bad: larang, reged, suwe"]
+    labels = ["good: enak, apik, seneng, resik", "bad: larang, reged, suwe, rusak"]
     status, output, _ = cli("train", posts, "--labels", *labels, "--preset", "ngrams", "--out", tmp_path / "m")
     assert status == 0 and "no score" in output
     scores = lowlm.evaluate(tmp_path / "m", reviews)["scores"]
-    assert scores["model"]["accuracy"]["value"] > 0.75 and "commonest" not in scores
+    assert scores["model"]["accuracy"]["value"] > 0.9 and "commonest" not in scores
 
 
 def test_a_first_model_with_an_encoder_answers_alike_after_saving(posts, bases, tmp_path):

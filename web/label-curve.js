@@ -50,7 +50,7 @@ export function showCurve(box, { curve, score_needs: needs, spans, multi_label: 
     return box.replaceChildren(element("p", { className: "quiet" }, words));
   }
   const sizes = curve.points.map((point) => point.labels);
-  const scores = curve.points.map((point) => point[spans ? "f1" : "accuracy"]);
+  const scores = curve.points.map((point) => point.score);
   const now = scores.at(-1);
   const sample = `${curve.scored} random texts`;
   const verdict = spans

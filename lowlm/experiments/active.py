@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['RANDOM_EVERY', 'MODEL', 'FEWEST_SCORED', 'set_aside', 'learn', 'answers_from', 'margins', 'most_telling', 'choose',
-           'learning_curve']
+           'curve_of', 'learning_curve']
 
 # %% ../../nbs/experiments/active.ipynb #05c89437
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -98,23 +98,28 @@ def choose(
     doubt = np.exp(-margin[places] / max(scores.std(), 1e-6))
     return [int(places[i]) for i in most_telling(pool.take(places), doubt, labelled, count)]
 
-# %% ../../nbs/experiments/active.ipynb #0aade24f
+# %% ../../nbs/experiments/active.ipynb #0e8ec0cc
 FEWEST_SCORED = 10  # random rows: with fewer, the interval is nearly the whole scale
 _POINTS = 5
+
+
+def curve_of(draws_after: Callable[[int], Floats], labels: int, scored: int) -> dict[str, Any]:
+    "Return the scores on `scored` texts after ever more of the `labels`, and the gain of the last doubling."
+    sizes = sorted({labels >> halvings for halvings in range(_POINTS)})
+    draws = [draws_after(size) for size in sizes]
+    points = [{"labels": size, "score": asdict(interval(drawn))} for size, drawn in zip(sizes, draws)]
+    gain = asdict(interval(draws[-1] - draws[-2])) if len(sizes) > 1 else None
+    return {"points": points, "scored": scored, "gain": gain}
 
 
 def learning_curve(
     labelled: Features, targets: Flags, scored: Features, truth: Flags, guess: Floats, multi_label: bool
 ) -> dict[str, Any]:
-    "Return the scores on the `scored` texts after ever more of the `labelled` ones, and the gain of the last doubling."
-    sizes = sorted({len(targets) >> halvings for halvings in range(_POINTS)})
-    points = []
-    accuracies = []
-    for size in sizes:
+    "Return the curve of the accuracy on the `scored` texts, for ever more of the `labelled` ones."
+
+    def accuracy_after(size: int) -> Floats:
         weights = learn(labelled.take(slice(size)), targets[:size], guess, multi_label)
         chosen = answers_from(scored.scores(weights), multi_label)
-        draws = resample(truth, chosen, np.arange(len(truth), dtype=np.uint64), exclusive=not multi_label)
-        accuracies.append(draws["accuracy"])
-        points.append({"labels": size} | {key: asdict(interval(draws[key])) for key in ("accuracy", "macro_f1")})
-    gain = asdict(interval(accuracies[-1] - accuracies[-2])) if len(sizes) > 1 else None
-    return {"points": points, "scored": len(truth), "gain": gain}
+        return np.asarray(resample(truth, chosen, np.arange(len(truth), dtype=np.uint64))["accuracy"])
+
+    return curve_of(accuracy_after, len(targets), len(truth))
