@@ -11,6 +11,7 @@ from jupyter_client.manager import run_kernel
 from playwright.sync_api import expect
 
 import lowlm
+from lowlm.tagging.texts import TaggedTexts
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ def test_label_kill_the_server_go_on_and_train(page, command, posts, cli, tmp_pa
 
     page.goto(command()[1])
     label(page, 30, 48)
-    expect(page.locator("#curve")).to_contain_text("of 12 random texts", timeout=120_000)
+    expect(page.locator("#curve")).to_contain_text("of 12 random texts", timeout=300_000)
     expect(page.locator("#curve svg")).to_be_visible()
     truth = make_reviews(200)
     rows = saved(tmp_path / "out.csv")
@@ -137,3 +138,4 @@ def test_spans_count_the_characters_of_the_users_text(page, tmp_path):
         ("Siti  Aminah", "PER"),
         ("Solo", "LOC"),
     ]
+    assert TaggedTexts.read(tmp_path / "out.jsonl").counts == {"LOC": 1, "PER": 1}

@@ -229,3 +229,22 @@ def test_a_review_keeps_a_column_for_each_label(start, tmp_path):
     rows = saved(tmp_path / "out.csv")
     assert [[rows[i][name] for name in ("fever", "cough", "rash")] for i in (0, 60)] == [["0", "1", "1"]] * 2
     assert len(start(data).view["labels"]) == 3
+
+
+def test_spans_are_suggested_and_train_a_tagger(start, tmp_path):
+    towns = ["Solo", "Malang", "Kediri", "Blitar", "Tegal", "Kudus", "Demak", "Jepara", "Pati", "Tuban", "Ngawi"]
+    texts = [f"{who} lunga menyang {town}" for who in ("Aku", "Ibu", "Bapak", "Simbah", "Adhik") for town in towns]
+
+    def mark(client, count):
+        for _ in range(count):
+            client.answer([*client.view["item"]["words"][-1], "PLACE"])
+
+    mark(start(texts, ["PLACE"], "out.jsonl", spans=True), 20)
+    client = start(texts, ["PLACE"], "out.jsonl", spans=True)
+    client.send("answer", answer=None)
+    client.wait_for(lambda view: not view["busy"])
+    mark(client, 1)
+    assert client.view["item"]["suggested"] == [[*client.view["item"]["words"][-1], "PLACE"]]
+    mark(client, 20)
+    tagger = lowlm.train(tmp_path / "out.jsonl", preset="ngrams")
+    assert list(tagger.predict(["Paklik lunga menyang Madiun"]).span) == ["Madiun"]

@@ -17,6 +17,7 @@ from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.sheets import Sheet
 from ..experiments.active import FEWEST_SCORED, MODEL, RANDOM_EVERY, set_aside
 from ..experiments.adviser import Question, start_adviser
+from ..experiments.span_adviser import SpanAdviser
 from .label_file import AnswerFile, Record
 from .label_session import Answer, Session, Shown, Task
 from .label_worker import Worker
@@ -93,8 +94,10 @@ class Labelling(Session):
             say(f"Note: Rows passed over as empty or repeated: {passed:,}.")
         self.drawn = {sheet.texts[i]: i for i in drawn if not done[i]}
         self.others = {sheet.texts[i]: i for i in others if not done[i]}
-        arguments = {"texts": list(self.others), "multi_label": task.multi_label, "answers": file.path}
-        self.worker = Worker(start_adviser, arguments | {"settings": settings.as_json()}, self._question)
+        arguments: dict[str, Any] = {"texts": list(self.others)}
+        if not task.spans:
+            arguments |= {"multi_label": task.multi_label, "settings": settings.as_json(), "answers": file.path}
+        self.worker = Worker(SpanAdviser if task.spans else start_adviser, arguments, self._question)
 
     def _columns(self) -> list[str]:
         return ["row", *self.headings.values(), *(["text"] if self.task.spans else []), "label", PICKED_BY]

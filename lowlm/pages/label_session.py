@@ -18,12 +18,12 @@ from starlette.routing import Route
 
 from ..data.labelled.labels import label_key, to_cells
 from ..data.labelled.reading import MAX_LABELS
-from ..data.words import word_spans
 from .label_file import AnswerFile
 from .label_worker import Worker
 from .server import json_route
 from ..predictors.described import Descriptions, describe
 from ..storage.messages import UserError, unknown
+from ..tagging.splitting import Splitter
 
 # %% ../../nbs/pages/label_session.ipynb #af0555a4
 Span = tuple[int, int, str]
@@ -170,7 +170,7 @@ class Session(ABC):
     def _item(self, shown: Shown) -> dict[str, Any]:
         text = shown.text.encode(errors="replace").decode()  # half an emoji cannot be sent
         item = {"text": text, "row": shown.row, "note": shown.note, "suggested": shown.suggested, "given": shown.given}
-        return item | {"words": word_spans(text)} if self.task.spans else item
+        return item | {"words": Splitter().words(text)} if self.task.spans else item
 
     def _check_turn(self, request: Turn) -> None:
         if request.turn != self.turn:
