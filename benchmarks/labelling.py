@@ -13,6 +13,7 @@ import argparse
 import json
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress
 from pathlib import Path
 
@@ -21,7 +22,8 @@ import pandas as pd
 from sklearn.metrics import f1_score
 
 from lowlm import LabelledTexts
-from lowlm.experiments.active import RANDOM_EVERY, learn, learning_curve
+from lowlm.evaluation.metrics import Score, interval
+from lowlm.experiments.active import RANDOM_EVERY, accuracy_draws, learn
 from lowlm.experiments.adviser import Adviser, KeptEmbeddings, Question, open_embeddings
 from lowlm.experiments.review import disputed, second_opinions
 from lowlm.predictors.described import describe, fit_described
@@ -33,6 +35,7 @@ SETTINGS = Settings.resolve("quick")
 CHOSEN = 100
 RANDOM = (100, 150)
 AT_ONCE = 5  # answers between refits. The page refits after each, but is a step or two behind a fast hand
+SAMPLES = 200  # of random rows, for each model whose interval is checked
 FLIPPED = 0.1
 REVIEWED = 50
 
@@ -62,9 +65,16 @@ def names(case: Case, seed: int) -> dict:
     return {"names": case.f1(fit_described(texts, describe(case.train.labels), case.kept.encoder)(case.test.texts))}
 
 
+@cache
+def page_interval(right: int, size: int) -> Score:
+    """The interval that the page shows when its model gets so many of the random rows right."""
+    return interval(accuracy_draws(np.ones((size, 1), bool), (np.arange(size) < right)[:, None]))
+
+
 def chosen(case: Case, seed: int) -> dict:
     """The page's own adviser, with a quarter of the texts set aside as the random sample."""
-    order = np.random.default_rng(seed).permutation(len(case.train)).tolist()
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(case.train)).tolist()
     aside, pool = order[: len(order) // RANDOM_EVERY], order[len(order) // RANDOM_EVERY :]
     places = {case.train.texts[i]: i for i in pool}
     loaded = Future()
@@ -88,14 +98,14 @@ def chosen(case: Case, seed: int) -> dict:
     found |= {f"page, {arm}": case.f1(page(rows)) for arm, rows in arms.items()}
 
     covered = []
+    sample, targets = ground.rows(case.answers(aside))
     for count in (CHOSEN // 2, CHOSEN):
-        truth = (page(picked[:count]).argmax(1) == case.test.targets.argmax(1)).mean()
-        labelled = ground.rows(case.answers(picked[:count]))
+        weights = learn(*ground.rows(case.answers(picked[:count])), ground.guess, False)
+        truth = (test.scores(weights).argmax(1) == case.test.targets.argmax(1)).mean()
+        right = sample.scores(weights).argmax(1) == targets.argmax(1)
         size = count // (RANDOM_EVERY - 1)  # the random rows that the page has by then
-        for start in range(0, 3 * size, size):
-            sample = ground.rows(case.answers(aside[start : start + size]))
-            shown = learning_curve(*labelled, *sample, ground.guess, False)["points"][-1]["score"]
-            covered.append(shown["low"] <= truth <= shown["high"])
+        shown = [page_interval(rng.choice(right, size, replace=False).sum(), size) for _ in range(SAMPLES)]
+        covered += [score.low <= truth <= score.high for score in shown]
     return found | {"covered": 100 * np.mean(covered)}
 
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RANDOM_EVERY', 'MODEL', 'FEWEST_SCORED', 'set_aside', 'learn', 'answers_from', 'margins', 'most_telling', 'choose',
-           'curve_of', 'learning_curve']
+           'curve_of', 'accuracy_draws', 'learning_curve']
 
 # %% ../../nbs/experiments/active.ipynb #05c89437
 from collections.abc import Callable, Sequence
@@ -112,6 +112,11 @@ def curve_of(draws_after: Callable[[int], Floats], labels: int, scored: int) -> 
     return {"points": points, "scored": scored, "gain": gain}
 
 
+def accuracy_draws(truth: Flags, chosen: Flags) -> Floats:
+    "Return the share of rows whose labels are all `chosen` rightly, as measured and in resamples."
+    return np.asarray(resample(truth, chosen, np.arange(len(truth), dtype=np.uint64))["accuracy"])
+
+
 def learning_curve(
     labelled: Features, targets: Flags, scored: Features, truth: Flags, guess: Floats, multi_label: bool
 ) -> dict[str, Any]:
@@ -119,7 +124,6 @@ def learning_curve(
 
     def accuracy_after(size: int) -> Floats:
         weights = learn(labelled.take(slice(size)), targets[:size], guess, multi_label)
-        chosen = answers_from(scored.scores(weights), multi_label)
-        return np.asarray(resample(truth, chosen, np.arange(len(truth), dtype=np.uint64))["accuracy"])
+        return accuracy_draws(truth, answers_from(scored.scores(weights), multi_label))
 
     return curve_of(accuracy_after, len(targets), len(truth))
