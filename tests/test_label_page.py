@@ -86,8 +86,8 @@ def test_label_kill_the_server_go_on_and_train(page, command, posts, cli, tmp_pa
 
 
 def test_the_page_works_in_a_cell_of_a_jupyter_kernel(page, posts, tmp_path):
-    cell = f"import lowlm; lowlm.label({str(posts)!r}, ['good', 'bad'], out={str(tmp_path / 'out.csv')!r}, preset='ngrams')"
-    with run_kernel() as kernel:
+    cell = "import lowlm; lowlm.label('posts.csv', ['good', 'bad'], preset='ngrams')"
+    with run_kernel(cwd=tmp_path) as kernel:
         for first in (0, 3):  # running the cell again goes on
             messages = []
             reply = kernel.execute_interactive(cell, output_hook=messages.append, timeout=240)
@@ -95,7 +95,7 @@ def test_the_page_works_in_a_cell_of_a_jupyter_kernel(page, posts, tmp_path):
             [result] = [message["content"]["data"] for message in messages if message["msg_type"] == "execute_result"]
             page.set_content(result["text/html"])
             label(page.frame_locator("iframe"), first, first + 3)
-    assert len(saved(tmp_path / "out.csv")) == 6
+    assert len(saved(tmp_path / "posts-labelled.csv")) == 6
 
 
 def test_several_labels_by_keyboard_on_a_phone(page, tmp_path):

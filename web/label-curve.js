@@ -3,6 +3,8 @@ import { element } from "./api.js";
 
 const [WIDTH, HEIGHT] = [360, 150];
 const MARGIN = { left: 40, right: 14, top: 8, bottom: 36 };
+const LITTLE = 0.05; // a gain that is not worth doubling the work for
+const ENOUGH_SCORED = 50; // on fewer random texts, two different models often give all the same answers
 const points = (share) => Math.round(100 * share);
 const range = ({ low, high }) => `${points(low)} to ${points(high)}`;
 
@@ -35,11 +37,12 @@ function plot(sizes, scores, name) {
   );
 }
 
-function outlook(gain, labels) {
+function outlook({ gain, scored }, labels) {
   const last = `The last doubling of the labels changed that by ${points(gain.value)} points (${range(gain)}).`;
   const more = `Another ${labels.toLocaleString("en")}`;
   if (gain.low > 0) return `${last} ${more} should buy that much again, or somewhat less.`;
-  if (points(gain.high) <= 5) return `${last} ${more} would buy little.`;
+  if (gain.high <= LITTLE && scored >= ENOUGH_SCORED) return `${last} ${more} would buy little.`;
+  if (gain.high <= LITTLE) return `${last} It takes more random texts to tell whether the curve has flattened.`;
   return `${last} ${more} may buy up to ${points(gain.high)} points, or none: it is too early to tell.`;
 }
 
@@ -58,5 +61,5 @@ export function showCurve(box, { curve, score_needs: needs, spans, multi_label: 
     : `It gets ${points(now.value)}% of ${sample} ${several ? "entirely " : ""}right.`;
   box.replaceChildren(element("p", {}, element("strong", {}, verdict), ` On more texts like them, expect ${range(now)}%.`));
   if (!curve.gain) return;
-  box.append(plot(sizes, scores, spans ? "F1" : "Accuracy"), element("p", {}, outlook(curve.gain, sizes.at(-1))));
+  box.append(plot(sizes, scores, spans ? "F1" : "Accuracy"), element("p", {}, outlook(curve, sizes.at(-1))));
 }

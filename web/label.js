@@ -32,7 +32,7 @@ function show(next) {
 
 function showText() {
   const { item } = view;
-  const ending = view.busy && view.title === "Review" ? view.status : `All done. Next: lowlm train ${view.file}`;
+  const ending = (view.title === "Review" && view.status) || `All done. Next: lowlm train ${view.file}`;
   $("note").textContent = item ? `Row ${item.row}. ${item.note}` : "";
   $("text").textContent = item ? item.text : ending;
   $("text").scrollTop = 0;

@@ -116,7 +116,8 @@ class Labelling(Session):
         if given:
             data, places = given
             labels = list(map(self.task.spelled, data.labels))
-            for place, row, picked in zip(places, data.targets, data.picked or [True] * len(data)):
+            rows = zip(places, data.targets, data.picked or [True] * len(data))
+            for place, row, picked in compress(rows, data.known.all(1)):  # a row that is half answered is asked again
                 entry = _Entry(self.sheet.texts[place], list(compress(labels, row)), GIVEN if picked else RANDOM)
                 entries.append(entry)
                 records.append(self._row(place, entry.picked_by) | {"label": self.task.cell(entry.answer)})

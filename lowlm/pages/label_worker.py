@@ -18,6 +18,8 @@ from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import Any
 
+from tqdm import tqdm
+
 from ..storage.messages import UserError
 
 # %% ../../nbs/pages/label_worker.ipynb #adf373f9
@@ -32,6 +34,7 @@ def _listen(lines: SimpleQueue[str]) -> None:
 def work() -> None:
     "Answer the questions on standard input."
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the server's to handle
+    tqdm.set_lock(threading.RLock())  # its usual lock is a semaphore, which would outlive this process
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # so that nothing which a library prints is taken for an answer
     lines: SimpleQueue[str] = SimpleQueue()
