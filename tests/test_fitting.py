@@ -168,8 +168,8 @@ def collapse_in(monkeypatch, titles):
     """Have the fits with these `titles` end in a collapse. Return the networks of the others, by title."""
     attempt, networks = fine_tuning._attempt, {}
 
-    def failing(context, base, frozen, train, valid, title, rate_factor):
-        network = attempt(context, base, frozen, train, valid, title, rate_factor)
+    def failing(context, learn, schedule, train, title, rate_factor):
+        network = attempt(context, learn, schedule, train, title, rate_factor)
         return None if title in titles else networks.setdefault(title, network)
 
     monkeypatch.setattr(fine_tuning, "_attempt", failing)

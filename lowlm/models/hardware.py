@@ -66,7 +66,7 @@ class Hardware:
 
     device: torch.device
     precision: str
-    int8: bool = False  # for reading texts, and never for training
+    int8: bool = False  # for weights that are not being trained
     overflowed: bool = False  # whether the precision is fp32 because fp16 was too narrow
 
     @classmethod

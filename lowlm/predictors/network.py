@@ -21,6 +21,7 @@ from .predictor import Predictor, Store
 
 if TYPE_CHECKING:
     from lowlm.models.backbone import Backbone
+    from lowlm.models.encoder import Encoder
 
 # %% ../../nbs/predictors/network.ipynb #096ecafd
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,10 +30,14 @@ class FineTuned(Predictor):
 
     kind = "network"
     backbone: "Backbone"
+    learned: frozenset[str] = frozenset()  # the texts that it was trained on, until it is saved
+    reader: "Encoder | None" = None  # of this backbone with its logits, if that has read some texts already
 
     def scores(self, texts: Sequence[str]) -> Floats:
         from lowlm.models.encoder import mean_over_chunks
 
+        if self.reader:
+            return self.reader(texts)[:, -self.backbone.network.config.num_labels :]
         return mean_over_chunks(self.backbone, texts, lambda ids: self.backbone(ids).logits)
 
     def save(self, store: Store, name: str) -> dict[str, Any]:
@@ -61,7 +66,7 @@ def side_by_side(quick: Any, network: Any, ngrams: Any, sample: Sequence[str]) -
     "Return the logits of three predictors as three blocks of columns. The drift is measured on `sample`."
     from lowlm.models.encoder import Encoder
 
-    encoder = Encoder(network.backbone, quick.encoder.depths, logits=True)
+    encoder = network.reader or Encoder(network.backbone, quick.encoder.depths, logits=True)
     buckets = len(quick.tfidf.buckets)
     labels = quick.weights.shape[1]
     drift = (encoder(sample)[:, :-labels] - quick.encoder(sample)).mean(0)

@@ -9,7 +9,9 @@ __all__ = ['TRAINING_COST', 'ESTIMATE_ERROR', 'count_tokens', 'NetworkSpeed', 'N
 import math
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from ..data.labelled.rows import LabelledTexts
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/recipes/budget.ipynb #f3043f50
 TRAINING_COST = 3.3  # of a token in training, against one that is only read: two products back for one forward
-_DISK_SPEED = 200e6  # bytes a second, of a slow disk
+_ADAPTER_COST = 2.6  # one product back for one forward, and the adapters' own
+_DISK_SPEED = 400e6  # bytes of weights a second, which a slow disk writes in fewer bits
 _REPORT_SECONDS = 2  # to score a network's answers and draw its report
 
 
@@ -34,14 +37,14 @@ def count_tokens(backbone: "Backbone", texts: Sequence[str]) -> int:
     return tokens * len(texts) // max(1, len(sample))
 
 
-def _tokens_per_second(backbone: "Backbone") -> float:
-    "Return the speed of the body of `backbone`, from the best of three small batches."
+def _tokens_per_second(backbone: "Backbone", path: AbstractContextManager[None]) -> float:
+    "Return the speed of the body of `backbone` inside `path`, from the best of three small batches."
     import torch
 
     rows = 8 if backbone.hardware.device.type == "cpu" else 64
     ids = torch.full((rows, min(64, backbone.max_length)), 5, device=backbone.hardware.device)
     times = []
-    with torch.no_grad(), backbone.hardware.autocast():
+    with torch.no_grad(), path:
         for _ in range(3):
             start = time.monotonic()
             float(backbone.network.base_model(ids)[0].sum())  # taking the number waits for a GPU
@@ -56,20 +59,31 @@ class NetworkSpeed:
     tokens_per_second: float = math.inf
     saving_seconds: float = 1
     on_cpu: bool = True
+    backbone: "Backbone | None" = None
 
     @classmethod
     def measure(cls, backbone: "Backbone") -> Self:
         size = sum(weight.nbytes for weight in backbone.network.parameters())
         on_cpu = backbone.hardware.device.type == "cpu"
-        return cls(_tokens_per_second(backbone), _REPORT_SECONDS + size / _DISK_SPEED, on_cpu)
+        speed = _tokens_per_second(backbone, backbone.inference())
+        return cls(speed, _REPORT_SECONDS + size / _DISK_SPEED, on_cpu, backbone)
+
+    @cached_property
+    def _unrounded_speed(self) -> float:
+        "The tokens a second without 8 bits. Taking it loads every weight, so it waits until it is needed."
+        if self.backbone is None or not self.backbone.hardware.int8:
+            return self.tokens_per_second
+        return _tokens_per_second(self.backbone, self.backbone.hardware.autocast())
 
     def reading(self, tokens: float) -> float:
         "Return the seconds that it takes to read `tokens`."
         return tokens / self.tokens_per_second
 
-    def training(self, tokens: float) -> float:
-        "Return the seconds that it takes to train on `tokens`."
-        return TRAINING_COST * self.reading(tokens)
+    def training(self, tokens: float, *, adapters: bool = False) -> float:
+        "Return the seconds that it takes to train `adapters`, or else every weight, on `tokens`."
+        if adapters:
+            return _ADAPTER_COST * self.reading(tokens)
+        return TRAINING_COST * tokens / self._unrounded_speed
 
 # %% ../../nbs/recipes/budget.ipynb #ee983a9f
 _SAMPLE_CHARACTERS = 30_000
@@ -129,11 +143,14 @@ class Cost:
         return self.fixed + sum(self.fits.values())
 
 
+_STATED_IN_SECONDS = 115  # below this, rounding to a minute could be a third off
+
+
 def duration(seconds: float) -> str:
     "Return `seconds` in words, no more exactly than an estimate deserves."
+    if seconds < _STATED_IN_SECONDS:
+        return f"{max(10, round(seconds, -1)):.0f} seconds"
     minutes = round(seconds / 60)
-    if minutes <= 1:
-        return "a minute"
     return f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.1f} hours"
 
 # %% ../../nbs/recipes/budget.ipynb #e703ddff

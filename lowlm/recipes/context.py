@@ -104,9 +104,9 @@ class Workload:
         "Return the seconds that the base takes to read this many `texts`."
         return self.network.reading(texts * self.tokens_per_text)
 
-    def training(self, texts: float) -> float:
+    def training(self, texts: float, *, adapters: bool = False) -> float:
         "Return the seconds that the base takes to train on this many `texts`."
-        return self.network.training(texts * self.tokens_per_text)
+        return self.network.training(texts * self.tokens_per_text, adapters=adapters)
 
     def linear_fits(self) -> float:
         "Return the seconds that a linear model over n-grams takes, in all the fits."

@@ -12,7 +12,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ..predictors.baselines import fit_forest, fit_words
 from ..predictors.cross_validation import Fitted, calibrated
 from ..predictors.decisions import blend_weights
 from ..predictors.linear import fit_linear
+from ..predictors.network import FineTuned
 from ..predictors.predictor import Predictor
 from ..predictors.quick import fit_quick
 from .budget import Cost
@@ -176,7 +177,7 @@ class FineTuning(PartRecipe):
     ) -> Fitted[Any] | None:
         from lowlm.recipes.fine_tuning import FIRST_FIT, fine_tune
 
-        network = fine_tune(context, train, valid, FIRST_FIT)
+        network = fine_tune(context, train, valid)
         if network is None:
             title = FIRST_FIT + context.suffix
             context.runner.log.note(
@@ -189,9 +190,9 @@ class FineTuning(PartRecipe):
     def refit(
         self, context: Context, valid: LabelledTexts, earlier: FittedParts, scored: Predictor
     ) -> Fitted[Any] | None:
-        from lowlm.recipes.fine_tuning import REFIT, fine_tune
+        from lowlm.recipes.fine_tuning import tune_on_every_row
 
-        network = fine_tune(context, context.data, valid.take(np.zeros(len(valid), bool)), REFIT)
+        network = tune_on_every_row(context, cast(FineTuned, scored))
         return None if network is None else _as_scored(network, scored, valid)
 
     def cost(self, context: Context, work: Workload) -> Cost:
@@ -200,9 +201,6 @@ class FineTuning(PartRecipe):
         return fine_tuning_cost(context, work)
 
 # %% ../../nbs/recipes/parts.ipynb #7eed2699
-_DRIFT_TEXTS = 128  # enough to measure how far fine-tuning moved the mean embedding
-
-
 class Merging(PartRecipe):
     "The fine-tuned network, `quick` and the n-grams as one linear model over one network."
 
@@ -216,9 +214,10 @@ class Merging(PartRecipe):
 
     def _side_by_side(self, earlier: FittedParts, train: LabelledTexts) -> Any:
         from lowlm.predictors.network import side_by_side
+        from lowlm.recipes.fine_tuning import probe_rows
 
         quick, network, ngrams = (earlier[part.name].predictor for part in (Quick, FineTuning, Ngrams))
-        return side_by_side(quick, network, ngrams, train.texts[:: max(1, len(train) // _DRIFT_TEXTS)])
+        return side_by_side(quick, network, ngrams, probe_rows(train).texts)
 
     def fit(
         self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts
@@ -231,8 +230,7 @@ class Merging(PartRecipe):
         return _as_scored(self._side_by_side(earlier, context.data).mixed(scored.mix), scored, valid)
 
     def cost(self, context: Context, work: Workload) -> Cost:
-        trial = work.trials[0]
-        return Cost(work.reading(len(trial.choose) + len(trial.score) + _DRIFT_TEXTS))
+        return Cost()  # the network has read the rows already
 
     def starting_weights(self, weights: dict[str, float], fitted: FittedParts) -> dict[str, float]:
         merged = weights[Quick.name] + weights[FineTuning.name]
