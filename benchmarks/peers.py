@@ -9,6 +9,7 @@ needs `pip install setfit`.
 
 import argparse
 import json
+import time
 from pathlib import Path
 
 import datasets
@@ -24,7 +25,7 @@ from lowlm.storage.settings import Settings
 BATCH = 16
 
 
-def trainer(args, data, texts):
+def trainer(args, data):
     tokenizer, precision = transformers.AutoTokenizer.from_pretrained(args.base), Hardware.find().precision
     network = transformers.AutoModelForSequenceClassification.from_pretrained(args.base, num_labels=len(data.labels))
     answers = (data.targets.astype(float) if data.multi_label else data.targets.argmax(1)).tolist()
@@ -45,11 +46,15 @@ def trainer(args, data, texts):
     run.train()
     run.save_model()
     run.args.train_sampling_strategy = "random"  # or the answers would come in the order of the groups
-    logits = run.predict([tokenizer(text, truncation=True) for text in texts]).predictions
-    return logits > 0 if data.multi_label else logits.argmax(1)
+
+    def predict(texts):
+        logits = run.predict([tokenizer(text, truncation=True) for text in texts]).predictions
+        return logits > 0 if data.multi_label else logits.argmax(1)
+
+    return predict
 
 
-def setfit(args, data, texts):
+def setfit(args, data):
     import setfit
 
     model = setfit.SetFitModel.from_pretrained(
@@ -64,7 +69,7 @@ def setfit(args, data, texts):
         torch.set_autocast_cache_enabled(False)  # or every step would read the 16-bit weights of the first
         setfit.Trainer(model, arguments, rows).train()
         model.save_pretrained(args.out)
-        return np.asarray(model.predict(texts))
+    return lambda texts: np.asarray(model.predict(texts))
 
 
 PEERS = {"trainer": trainer, "setfit": setfit}
@@ -80,9 +85,12 @@ def main():
     args = parser.parse_args()
     data = lowlm.LabelledTexts.read(args.train)
     test = lowlm.LabelledTexts.read(args.test).aligned(data.labels, data.multi_label)
-    answers = PEERS[args.peer](args, data, test.texts)
+    predict = PEERS[args.peer](args, data)
+    start = time.monotonic()
+    answers = predict(test.texts)
     score = f1_score(test.targets if data.multi_label else test.targets.argmax(1), answers, average="macro")
-    (args.out / "metrics.json").write_text(json.dumps({"scores": {"model": {"macro_f1": {"value": score}}}}))
+    metrics = {"scores": {"model": {"macro_f1": {"value": score}}}, "scoring_seconds": time.monotonic() - start}
+    (args.out / "metrics.json").write_text(json.dumps(metrics))
 
 
 if __name__ == "__main__":

@@ -102,9 +102,10 @@ def _attempt(
     rate_factor: float,
 ) -> FineTuned | None:
     "Return the network of `learn` after the `schedule`, or `None` if it collapses on `train`."
+    rank = _adapter_rank(context, learn.model.backbone)
+    stages = classifier_stages(schedule, learn, rate_factor, adapters=bool(rank))
     try:
-        stages = classifier_stages(schedule, learn, rate_factor)
-        curve = context.runner.fit(learn, stages, title, rank=_adapter_rank(context, learn.model.backbone))
+        curve = context.runner.fit(learn, stages, title, rank=rank)
     except Diverged:
         return None
     network = _predictor(context, learn, train)
@@ -209,8 +210,8 @@ def _cost_from_base(context: Context, work: Workload, fit: str, rows: int, valid
     if context.tunes_on_task:
         texts = rows + len(context.data.unlabelled)
         fits[_TASK_TUNING[fit] + context.suffix] = settings.task.task_epochs * work.training(texts)
-    epochs = epochs_for(settings.fine_tuning, rows, int(rows * work.tokens_per_text), work.network.on_cpu)
     adapters = bool(_adapter_rank(context, work.network.backbone))
+    epochs = epochs_for(settings.fine_tuning, rows, int(rows * work.tokens_per_text), work.network.on_cpu, adapters)
     epoch = work.training(rows, adapters=adapters) + work.reading(valid)
     return fits | {fit + context.suffix: epochs * epoch}
 

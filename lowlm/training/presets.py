@@ -28,10 +28,12 @@ def preset_settings(preset: str | Settings, base: PathLike | TextLearner | None,
 _STEPS = 128  # to aim for
 _FEWEST_EPOCHS = 2
 _MOST_EPOCHS = 5
+_ADAPTER_STEPS = 64
+_ADAPTER_EPOCHS = 3  # at most, once they give that many steps
 _CPU_TOKENS = 500_000  # over all passes: under half an hour on a laptop
 
 
-def epochs_for(settings: FineTuningSettings, rows: int, tokens: int, on_cpu: bool) -> float:
+def epochs_for(settings: FineTuningSettings, rows: int, tokens: int, on_cpu: bool, adapters: bool = False) -> float:
     "Return the passes to make over `rows` texts that have `tokens` in all."
     if settings.stages:
         return sum(epochs for _, epochs, *_ in settings.stages)
@@ -39,15 +41,19 @@ def epochs_for(settings: FineTuningSettings, rows: int, tokens: int, on_cpu: boo
         return settings.epochs
     steps_per_epoch = math.ceil(rows / settings.batch_size)
     epochs = min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, round(_STEPS / steps_per_epoch)))
+    if adapters:
+        epochs = min(epochs, max(_ADAPTER_EPOCHS, round(_ADAPTER_STEPS / steps_per_epoch)))
     if on_cpu:
         epochs = min(epochs, _CPU_TOKENS // max(1, tokens))
     return max(1, epochs)
 
 # %% ../../nbs/training/presets.ipynb #a60cb070
-def classifier_stages(settings: FineTuningSettings, learn: TextLearner, rate_factor: float = 1) -> list[Stage]:
+def classifier_stages(
+    settings: FineTuningSettings, learn: TextLearner, rate_factor: float = 1, *, adapters: bool = False
+) -> list[Stage]:
     "Return the stages of a preset for `learn`, with every rate multiplied by `rate_factor`."
     lengths = learn.dls.train_ds.lengths
-    epochs = epochs_for(settings, len(lengths), lengths.sum(), learn.dls.device.type == "cpu")
+    epochs = epochs_for(settings, len(lengths), lengths.sum(), learn.dls.device.type == "cpu", adapters)
     written: Sequence[WrittenStage] = settings.stages or [(("all",), epochs, settings.lr, settings.lr)]
     scaled = [(groups, length, rate_factor * lr, rate_factor * outer_lr) for groups, length, lr, outer_lr in written]
     stages = stages_from(scaled, len(learn.splitter(learn.model)), settings.warmup, settings.lr_spread)
