@@ -8,6 +8,7 @@ from transformers import pipeline
 
 import lowlm
 from lowlm import classifier_learner
+from lowlm.models.backbone import Backbone
 from lowlm.recipes.workspace import Runner
 
 CPU = {"device": "cpu"}
@@ -87,3 +88,13 @@ def test_without_adapters_the_last_fit_starts_from_the_base(bases, fits):
     data = make_reviews()
     lowlm.train(data, base=bases("bert"), lr=3e-3, lr_spread=1, epochs=12, **CPU)  # too narrow for adapters
     assert fits[-1] == (0, set(data.text))
+
+
+@pytest.mark.parametrize(("word", "trains_embeddings"), [("iki", False), ("ᮘᮞ", True)])
+def test_the_embeddings_learn_only_if_the_base_lacked_letters(base, word, trains_embeddings):
+    data = make_reviews(80)
+    model = lowlm.train(data.assign(text=data.text + f" {word}"), base=base, lr=5e-4, parts="fine-tuned", **CPU)
+    tuned = model.parts[0].predictor.backbone
+    [ids] = tuned.tokenize(["enak"])
+    before = Backbone.load(base).embeddings(torch.from_numpy(ids))
+    assert tuned.embeddings(torch.from_numpy(ids)).equal(before) != trains_embeddings

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/recipes/budget.ipynb #f3043f50
 TRAINING_COST = 3.3  # of a token in training, against one that is only read: two products back for one forward
-_ADAPTER_COST = 2.6  # one product back for one forward, and the adapters' own
+_ADAPTER_COST = 2  # at most one product back for one forward, and the adapters' own
 _DISK_SPEED = 400e6  # bytes of weights a second, which a slow disk writes in fewer bits
 _REPORT_SECONDS = 2  # to score a network's answers and draw its report
 

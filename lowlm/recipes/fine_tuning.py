@@ -33,11 +33,21 @@ from ..training.learner import Diverged, TextLearner
 from ..training.presets import classifier_stages, epochs_for
 
 # %% ../../nbs/recipes/fine_tuning.ipynb #7bca01f3
+_ADAPTED_GROUPS = 3  # the middle and top thirds of the blocks, and the head
+
+
 def _adapter_rank(context: Context, backbone: Backbone | None) -> int:
     "Return the rank of the adapters that `backbone` learns through, or 0 if every weight learns."
     if backbone is None or context.from_scratch or backbone.hardware.device.type != "cpu":
         return 0
     return context.settings.fine_tuning.cpu_adapters if adaptable(find_blocks(backbone.network)) else 0
+
+
+def _adapted_groups(context: Context, learn: TextLearner) -> range:
+    "Return the layer groups that learn in a fit with adapters."
+    groups = len(learn.model.groups())
+    has_new_letters = context.load(context.base).folder != context.base
+    return range(0 if has_new_letters else max(1, groups - _ADAPTED_GROUPS), groups)
 
 
 def _new_learner(
@@ -104,6 +114,8 @@ def _attempt(
     "Return the network of `learn` after the `schedule`, or `None` if it collapses on `train`."
     rank = _adapter_rank(context, learn.model.backbone)
     stages = classifier_stages(schedule, learn, rate_factor, adapters=bool(rank))
+    if rank and not schedule.stages:
+        stages = [replace(stage, groups=_adapted_groups(context, learn)) for stage in stages]
     try:
         curve = context.runner.fit(learn, stages, title, rank=rank)
     except Diverged:
