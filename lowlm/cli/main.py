@@ -6,8 +6,6 @@
 __all__ = ['command_line', 'main']
 
 # %% ../../nbs/cli/main.ipynb #ab2458cd
-import atexit
-import gc
 import io
 import os
 import sys
@@ -38,7 +36,6 @@ def command_line() -> ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     "Run a command, and return its exit status."
     args = command_line().parse_args(argv)
-    atexit.register(gc.freeze)  # a last search of torch's objects for garbage would take a second
     if not is_main_process():
         sys.stdout = io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -6,7 +6,6 @@
 __all__ = ['FIRST_FIT', 'REFIT', 'probe_rows', 'fine_tune', 'tune_on_every_row', 'fine_tuning_cost']
 
 # %% ../../nbs/recipes/fine_tuning.ipynb #1bc75474
-import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ import numpy as np
 import torch
 
 from ..data.labelled.rows import LabelledTexts
-from ..fast.adapters import adaptable
+from ..fast.adapters import adaptable, copy_to_adapt
 from ..fast.memory import release_memory
 from ..models.backbone import Backbone, find_blocks
 from ..models.encoder import Encoder
@@ -186,7 +185,8 @@ def _further_rows(data: LabelledTexts, learned: frozenset[str], seed: int) -> La
 def _further_learner(context: Context, scored: FineTuned, rows: LabelledTexts) -> TextLearner:
     "Return a Learner that trains a copy of the `scored` network on `rows`."
     settings = context.settings
-    backbone = replace(scored.backbone, network=copy.deepcopy(scored.backbone.network))
+    network = scored.backbone.network
+    backbone = replace(scored.backbone, network=copy_to_adapt(network, find_blocks(network)))
     no_rows = rows.take(np.zeros(len(rows), bool))
     dls = TextDataLoaders(rows, no_rows, backbone, settings.fine_tuning.batch_size, settings.seed)
     options = {"base": settings.base, "seen": rows.seen_keys, "wd": settings.fine_tuning.weight_decay}
