@@ -8,7 +8,6 @@ from transformers import pipeline
 
 import lowlm
 from lowlm import classifier_learner
-from lowlm.models.backbone import Backbone
 from lowlm.recipes.workspace import Runner
 
 CPU = {"device": "cpu"}
@@ -91,10 +90,14 @@ def test_without_adapters_the_last_fit_starts_from_the_base(bases, fits):
 
 
 @pytest.mark.parametrize(("word", "trains_embeddings"), [("iki", False), ("ᮘᮞ", True)])
-def test_the_embeddings_learn_only_if_the_base_lacked_letters(base, word, trains_embeddings):
-    data = make_reviews(80)
-    model = lowlm.train(data.assign(text=data.text + f" {word}"), base=base, lr=5e-4, parts="fine-tuned", **CPU)
-    tuned = model.parts[0].predictor.backbone
-    [ids] = tuned.tokenize(["enak"])
-    before = Backbone.load(base).embeddings(torch.from_numpy(ids))
-    assert tuned.embeddings(torch.from_numpy(ids)).equal(before) != trains_embeddings
+def test_the_embeddings_learn_only_if_the_base_lacked_letters(base, word, trains_embeddings, monkeypatch):
+    fit, trained = Runner.fit, []
+
+    def noting(runner, learn, stages, title, rank):
+        trained.extend(stages[0].groups)
+        return fit(runner, learn, stages, title, rank=rank)
+
+    monkeypatch.setattr(Runner, "fit", noting)
+    data = make_reviews(30)
+    lowlm.train(data.assign(text=data.text + f" {word}"), base=base, epochs=1, **CPU)
+    assert trained and (0 in trained) == trains_embeddings

@@ -47,7 +47,8 @@ class Adapter(nn.Module):
         "Add the change to the frozen layer, and return that."
         (linear,) = self.frozen
         down, up = self.factors()
-        linear.weight.data = torch.addmm(linear.weight, up, down)
+        if up.any():  # a layer that has not learned need not be loaded
+            linear.weight.data = torch.addmm(linear.weight, up, down)
         return linear
 
 # %% ../../nbs/fast/adapters.ipynb #3ef63126

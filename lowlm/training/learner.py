@@ -242,6 +242,9 @@ def _adapters(learn: Any, rank: int) -> Iterator[None]:
     with ExitStack() as stack:
         with seeded(learn.seed):
             stack.enter_context(adapted(find_blocks(learn.model.network), rank, dtype if hardware.int8 else None))
+        if not hardware.has_own_memory:  # with no gradients of weights to add up, smaller passes cost no time
+            stack.callback(setattr, learn.model, "max_tokens", learn.model.max_tokens)
+            learn.model.max_tokens //= 2
         learn.opt = None
         stack.callback(setattr, learn, "opt", None)
         yield
