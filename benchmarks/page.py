@@ -6,6 +6,7 @@ POCKET is the folder of a pocket model. The rows are distinct passages of the ra
 """
 
 import argparse
+import shutil
 import time
 from itertools import islice
 from pathlib import Path
@@ -24,7 +25,8 @@ PASSAGE_CHARACTERS = 200
 def label(page_file, rows_file):
     """Return the table that the page saves, and the seconds until it shows answers, by the clock and on the CPU."""
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch().new_page(viewport={"width": 390, "height": 800})
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 390, "height": 800})
         page.goto(page_file.as_uri())
         page.wait_for_selector("#pick:enabled")
         tools = page.context.new_cdp_session(page)
