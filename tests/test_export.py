@@ -17,6 +17,7 @@ import lowlm
 from lowlm.data.text import fingerprints
 from lowlm.deploy.conversion import narrowed, to_graph
 from lowlm.deploy.pruning import prunable
+from lowlm.fast import on_disk
 from lowlm.models.awd_lstm import AwdLstmConfig
 from lowlm.models.backbone import Backbone
 from lowlm.models.encoder import mean_over_chunks
@@ -124,6 +125,19 @@ def test_without_a_corpus_the_whole_vocabulary_is_kept_in_8_bits(full, tmp_path)
     assert "rows of random words" in small.pages["README.md"]
     with pytest.raises(lowlm.UserError, match="--corpus"):
         lowlm.export(parent, student=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"corpus": [RAW]}, {"corpus": [RAW], "student": True, "tokens": 2000}],
+    ids=["whole", "cut", "student"],
+)
+def test_a_network_whose_weights_stay_on_disk_is_exported(full, monkeypatch, options):
+    monkeypatch.setattr(on_disk, "_LEAST_NUMBERS", 1)
+    parent = lowlm.load(full)
+    table = parent.parts[0].predictor.encoder.backbone.embeddings.weight
+    assert lowlm.export(parent, test=NEW, **options).metrics["agreement"] > 0.9
+    assert isinstance(table, on_disk.OnDisk)
 
 
 def test_every_family_converts_and_spells_unseen_words(any_base):

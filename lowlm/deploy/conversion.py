@@ -21,7 +21,7 @@ from scipy import sparse
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from ..fast.on_disk import row_blocks
+from ..fast.on_disk import OnDisk, row_blocks
 from ..models.backbone import Backbone
 from ..models.hardware import Hardware
 from ..models.hub import quietly
@@ -173,6 +173,9 @@ def to_graph(backbone: Backbone, reader: Callable[[Backbone], Reader], sample: S
     backbone = replace(backbone, network=backbone.network.cpu().eval(), hardware=Hardware.find("cpu", "fp32"))
     backbone.network.config._attn_implementation = "eager"
     round_table(backbone.embeddings)
+    for weight in backbone.network.parameters():
+        if isinstance(weight, OnDisk):  # a trace cannot follow rows that are read from a file, such as the positions'
+            weight.load()
     graph = _rounded(_smoothed_graph(backbone, reader(backbone), sample))
     before, after = (ids.astype(np.int64) for ids in backbone.frame)
     tokenizer = backbone.tokenizer
