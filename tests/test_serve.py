@@ -9,6 +9,7 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import make_reviews, make_symptoms
 
@@ -90,6 +91,30 @@ def test_the_page_labels_and_marks_words(page, server):
     assert page.locator(".answer").all_inner_texts() == ["bad", "good"]
     assert {"reged", "seneng"} <= set(page.locator("#answers mark").all_inner_texts())
     assert page.locator("i").count() == 0
+
+
+def test_a_tagger_is_served_and_cannot_go_in_a_pocket(page, tmp_path):
+    tagger = lowlm.train(lowlm.shipped("data/names.conll"), preset="ngrams")
+    texts = ["  😀 Siti lunga menyang Solo karo Budi.", "udan deres"]
+    wanted = tagger.predict(texts)
+    with serve(tagger) as server:
+        _, reply = post(server.url + "predict", {"texts": texts})
+        assert post(server.url + "predict", {"texts": texts, "explain": True})[0] == 400
+        page.goto(server.url)
+        page.fill("#texts", "\n".join(texts))
+        page.click("#label-texts")
+        page.wait_for_selector("#answers mark")
+        page.screenshot(path="/tmp/pocket/tagger.png")
+        assert page.locator("mark small").all_inner_texts() == list(filter(None, wanted.prediction))
+        with page.expect_download() as download:
+            page.click("#save")
+    assert [each["spans"] for each in reply["answers"]] == [[s._asdict() for s in each] for each in tagger.spans(texts)]
+    saved = pd.read_csv(download.value.path())
+    assert list(saved.columns) == list(wanted.columns) and len(saved) > len(texts)
+    assert list(saved.start.fillna(-1)) == list(wanted.start.fillna(-1))
+    for options in ({"pocket": True}, {"out": tmp_path / "page.html"}):
+        with pytest.raises(lowlm.UserError, match="pocket"):
+            lowlm.export(tagger, **options)
 
 
 def test_the_command_prints_its_address(tmp_path):

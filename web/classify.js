@@ -12,6 +12,7 @@ let table; // { columns, rows }
 let results = []; // for each row, { number, text, labels, prediction, confidence, probabilities }
 let waiting = []; // the results that pass the filter and are not yet shown
 let job = 0; // counts the runs, so that one which has been overtaken stops
+const isTagger = () => model.about.kind === "tagger"; // whose results come with their `spans`
 
 /** Return a handler that does `work`, and shows its error if it has one. */
 function showingErrors(work) {
@@ -39,7 +40,7 @@ async function labelRows(columns) {
   const mine = job;
   if (!table.rows.length) throw new Error("There are no texts to label.");
   if (!columns.length) throw new Error("Tick the column that holds the texts.");
-  const texts = table.rows.map((row) => columns.map((i) => row[i].trim()).filter(Boolean).join("\n"));
+  const texts = table.rows.map((row) => columns.map((i) => row[i]).filter((cell) => cell.trim()).join("\n"));
   const answers = [];
   while (answers.length < texts.length) {
     ui.status.textContent = `Labelling: ${answers.length.toLocaleString("en")} of ${rowCount(texts.length)}`;
@@ -57,14 +58,15 @@ async function labelRows(columns) {
   await showResults();
 }
 
-/** Return `text` with the `spans` of its telling words marked. Their offsets count code points, as Python's do. */
+/** Return `text` with the `spans` of its telling words or entities marked. Their offsets count code points, as Python's do. */
 function marked(text, spans) {
   const characters = [...text];
   const parts = [];
   let done = 0;
-  for (const { start, end } of spans.toSorted((a, b) => a.start - b.start)) {
+  for (const { start, end, prediction } of spans.toSorted((a, b) => a.start - b.start)) {
     if (start < done) continue; // a word can speak for two labels
-    parts.push(characters.slice(done, start).join(""), element("mark", {}, characters.slice(start, end).join("")));
+    const label = prediction ? [element("small", {}, prediction)] : [];
+    parts.push(characters.slice(done, start).join(""), element("mark", {}, characters.slice(start, end).join(""), ...label));
     done = end;
   }
   return [...parts, characters.slice(done).join("")];
@@ -72,7 +74,9 @@ function marked(text, spans) {
 
 function card({ number, text, labels, confidence }) {
   const chips = labels.map((label) => element("span", { className: "answer", dir: "auto" }, label));
-  const sure = `${labels.length ? "" : "No label applies, "}${Math.min(99, Math.round(100 * confidence))}% sure`;
+  const percent = `${Math.min(99, Math.round(100 * confidence))}% sure`;
+  const [some, none] = isTagger() ? [`At least ${percent}`, "Nothing found"] : [percent, `No label applies, ${percent}`];
+  const sure = labels.length ? some : none;
   const note = element("span", { className: "quiet" }, confidence === null ? "No text" : sure);
   const top = element("div", { className: "row" }, ...chips, note, element("span", { className: "quiet number" }, number));
   return element("li", { className: "card" }, top, element("p", { className: "users-text" }, text));
@@ -146,20 +150,28 @@ async function openFile() {
   await labelFile();
 }
 
-/** Save the rows with the columns that `lowlm predict` adds. One of the file's own with such a name is renamed. */
-function save() {
+/** Return the names of the columns that `lowlm predict` adds, and a function that gives a result's rows of them. */
+function answerColumns(number) {
+  if (isTagger()) {
+    const cells = (span) => [span.start, span.end, span.span, span.prediction, number(span.confidence)];
+    return [["start", "end", "span", "prediction", "confidence"], ({ spans }) => (spans.length ? spans : [{}]).map(cells)];
+  }
   const { labels } = model.about;
-  const added = ["prediction", "confidence", ...labels.map((label) => `p_${label}`)];
+  const cells = ({ prediction, confidence, probabilities }) => [
+    [prediction, ...[confidence, ...labels.map((label) => probabilities?.[label])].map(number)],
+  ];
+  return [["prediction", "confidence", ...labels.map((label) => `p_${label}`)], cells];
+}
+
+/** Save the rows with their answers. A column of the file's own that has the name of one of those is renamed. */
+function save() {
+  const separator = file && ui.separator.value === ";" ? ";" : ",";
+  const number = (value) => value?.toFixed(6).replace(".", separator === ";" ? "," : "."); // as that spreadsheet expects
+  const [added, answerRows] = answerColumns(number);
   let prefix = "input_";
   while (added.some((name) => table.columns.includes(name) && table.columns.includes(prefix + name))) prefix += "input_";
   const header = [...table.columns.map((name) => (added.includes(name) ? prefix + name : name)), ...added];
-  const separator = file && ui.separator.value === ";" ? ";" : ",";
-  const number = (value) => value?.toFixed(6).replace(".", separator === ";" ? "," : "."); // as that spreadsheet expects
-  const rows = results.map(({ prediction, confidence, probabilities }, i) => [
-    ...table.rows[i],
-    prediction,
-    ...[confidence, ...labels.map((label) => probabilities?.[label])].map(number),
-  ]);
+  const rows = results.flatMap((result, i) => answerRows(result).map((cells) => [...table.rows[i], ...cells]));
   const download = `${file?.name.replace(/\.\w+$/, "") ?? "texts"}-labelled.csv`;
   element("a", { href: URL.createObjectURL(writeCsv([header, ...rows], separator)), download }).click();
 }
@@ -179,6 +191,7 @@ export function start(load) {
     model = await load();
     ui.labels.textContent = `This model's labels: ${model.about.labels.join(", ")}`;
     ui.about.append(...model.about.sentences.map((sentence) => element("p", {}, sentence)));
+    ui.legend.hidden = isTagger();
     ui.pick.disabled = ui["label-texts"].disabled = false;
   })();
 }

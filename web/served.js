@@ -2,7 +2,7 @@
 import { call } from "./api.js";
 import { start } from "./classify.js";
 
-const REQUEST_BYTES = 900_000; // under the server's limit
+const REQUEST_BYTES = 900_000; // so that no request passes the server's million characters
 
 /** Return the answers to `texts`, in as many requests as their size needs. */
 async function answer(texts) {
@@ -18,4 +18,16 @@ async function explain(text) {
   return answers[0].words;
 }
 
-start(async () => ({ about: await call("model"), blockRows: 250, answer, explain }));
+/** Return a tagger's answers with what the page sorts and filters by: the spans' labels, and their least confidence. */
+async function tag(texts) {
+  return (await answer(texts)).map(({ spans }, i) => ({
+    spans,
+    labels: [...new Set(spans.map((span) => span.prediction))],
+    confidence: texts[i].trim() ? spans.reduce((least, span) => Math.min(least, span.confidence), 1) : null,
+  }));
+}
+
+start(async () => {
+  const about = await call("model");
+  return { about, blockRows: 250, answer: about.kind === "tagger" ? tag : answer, explain };
+});

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -35,8 +35,10 @@ from ..predictors.onnx import Exported, from_extra
 from ..predictors.predictor import Predictor
 from .load import load
 from .parts import part_titles
+from .tagger_export import export_tagger
 from ..storage.folders import PathLike, new_file, new_folder
 from ..storage.messages import UserError, say
+from ..tagging.tagger import Tagger, is_tagger
 
 # %% ../../nbs/recipes/export.ipynb #6e0cb75d
 _PASSAGE_SIZES = [100, 100, 100, 300]  # characters: mostly a sentence, and now and then a paragraph
@@ -229,14 +231,11 @@ def _form(student: bool, pocket: bool, sources: list[Any], tokens: int | None) -
     return "student" if student else "onnx"
 
 # %% ../../nbs/recipes/export.ipynb #5beb372a
-def _classifier(model: Model | PathLike) -> Model:
+def _classifier(model: Any) -> Model:
     "Return `model`, loaded, if it is a classifier."
     loaded = load(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(loaded, Model):
-        raise UserError(
-            "Only a classifier can be exported, as ONNX, a student or a pocket model. "
-            "To hand on a tagger or a language model, use `lowlm push`."
-        )
+        raise UserError("Only a classifier or a tagger can be exported. To hand on a language model, use `lowlm push`.")
     return loaded
 
 
@@ -248,7 +247,7 @@ def _draft(out: PathLike | None, force: bool, inputs: list[Any]) -> AbstractCont
 
 # %% ../../nbs/recipes/export.ipynb #c04347bf
 def export(
-    model: Model | PathLike,
+    model: Model | Tagger | PathLike,
     *,
     corpus: Any = None,
     out: PathLike | None = None,
@@ -259,14 +258,25 @@ def export(
     seed: int = 0,
     encoding: str = "utf-8",
     force: bool = False,
-) -> Model:
+) -> Any:
     """Return a copy of `model` that runs without torch, saved in `out` if that is given.
 
     The copy has int8 weights. `corpus` is raw text in the model's language: a source that `Corpus.read` takes, or a
     list of them. With it, the copy keeps only that language's tokens. A `student` is also far smaller and faster, and
     a `pocket` model has no network at all. Both learn from `tokens` tokens of text, by default 200,000. An `out` that
-    ends in `.html` gets the pocket model as an offline page. `test` is labelled rows to score the copy on.
+    ends in `.html` gets the pocket model as an offline page. `test` is labelled rows to score the copy on. A tagger
+    can only be exported to ONNX.
     """
+    if is_tagger(model):
+        shared: dict[str, Any] = {
+            "corpus": corpus,
+            "out": out,
+            "test": test,
+            "seed": seed,
+            "encoding": encoding,
+            "force": force,
+        }
+        return export_tagger(cast("Tagger | PathLike", model), student=student, pocket=pocket, tokens=tokens, **shared)
     sources = as_sources(corpus)
     form = _form(student, pocket or is_page(out), sources, tokens)
     with _draft(out, force, [model, test, *sources]) as draft:
