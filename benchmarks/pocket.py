@@ -173,8 +173,8 @@ def main():
                 "agrees": 100 * np.mean(np.equal(answers, wanted)),
             }
             results.append({"language": language, "model": name} | figures | beside)
+        print(pd.DataFrame(results[-len(found) :]).round(1).to_string(index=False), flush=True)
     table = pd.DataFrame(results)
-    print(table.round(1).to_string(index=False))
     print(table.drop(columns="language").groupby("model", sort=False).mean().round(1).to_string())
 
 

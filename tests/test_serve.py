@@ -104,7 +104,6 @@ def test_a_tagger_is_served_and_cannot_go_in_a_pocket(page, tmp_path):
         page.fill("#texts", "\n".join(texts))
         page.click("#label-texts")
         page.wait_for_selector("#answers mark")
-        page.screenshot(path="/tmp/pocket/tagger.png")
         assert page.locator("mark small").all_inner_texts() == list(filter(None, wanted.prediction))
         with page.expect_download() as download:
             page.click("#save")
