@@ -132,9 +132,9 @@ def test_without_a_corpus_the_whole_vocabulary_is_kept_in_8_bits(full, tmp_path)
     [{}, {"corpus": [RAW]}, {"corpus": [RAW], "student": True, "tokens": 2000}],
     ids=["whole", "cut", "student"],
 )
-def test_a_network_whose_weights_stay_on_disk_is_exported(full, monkeypatch, options):
+def test_a_network_whose_weights_stay_on_disk_is_exported(rows, bases, monkeypatch, options):
     monkeypatch.setattr(on_disk, "_LEAST_NUMBERS", 1)
-    parent = lowlm.load(full)
+    parent = lowlm.train(rows, preset="quick", base=bases("bert"))
     table = parent.parts[0].predictor.encoder.backbone.embeddings.weight
     assert lowlm.export(parent, test=NEW, **options).metrics["agreement"] > 0.9
     assert isinstance(table, on_disk.OnDisk)
