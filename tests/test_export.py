@@ -135,9 +135,8 @@ def test_without_a_corpus_the_whole_vocabulary_is_kept_in_8_bits(full, tmp_path)
 def test_a_network_whose_weights_stay_on_disk_is_exported(rows, bases, monkeypatch, options):
     monkeypatch.setattr(on_disk, "_LEAST_NUMBERS", 1)
     parent = lowlm.train(rows, preset="quick", base=bases("bert"))
-    table = parent.parts[0].predictor.encoder.backbone.embeddings.weight
+    assert isinstance(parent.parts[0].predictor.encoder.backbone.embeddings.weight, on_disk.OnDisk)
     assert lowlm.export(parent, test=NEW, **options).metrics["agreement"] > 0.9
-    assert isinstance(table, on_disk.OnDisk)
 
 
 def test_every_family_converts_and_spells_unseen_words(any_base):
