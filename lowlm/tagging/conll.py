@@ -14,6 +14,7 @@ from itertools import accumulate, groupby, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from ..data.text import tidy
 from ..data.words import Span
 from ..storage.decoding import read_lines
 from ..storage.messages import UserError, quoted, unknown
@@ -79,7 +80,18 @@ _TOP_LINES = 400  # enough to tell what a file holds
 
 def _cells(text: str, tabs: bool) -> list[str]:
     cells = text.split("\t") if tabs and "\t" in text.strip(" \t") else re.split("[ \t]", text)
-    return [cell.strip(" ") for cell in cells if cell.strip(" ")]
+    cells = [cell.strip(" ") for cell in cells if cell.strip(" ")]
+    if len(cells) > 1 and all(re.fullmatch(r'".+"', cell) for cell in cells):  # as a spreadsheet may save them
+        return [cell[1:-1].replace('""', '"') for cell in cells]
+    return cells
+
+
+_MOST = 0.9  # of the lines: the rest may be broken
+
+
+def _are_entity_tags(cells: Sequence[str]) -> bool:
+    prefixed = sum(bool(PREFIXED.fullmatch(cell)) for cell in cells)
+    return bool(prefixed) and OUTSIDE in cells and prefixed + cells.count(OUTSIDE) > _MOST * len(cells)
 
 
 @dataclass(frozen=True)
@@ -90,6 +102,7 @@ class Columns:
     count: int
     numbered: bool  # whether the first column counts the words
     heading: int  # the line that names the columns, or 0
+    entities: int | None  # the last column that holds entity tags, if any does
 
     @classmethod
     def find(cls, top: Sequence[str]) -> Self:
@@ -103,17 +116,31 @@ class Columns:
         is_heading = len(names) == count > 1 and names[-1].casefold() in _HEADINGS
         heading = first if is_heading and sum(cells[-1] == names[-1] for cells in rows.values()) == 1 else 0
         numbers = sum(bool(re.fullmatch(r"\d+([-.]\d+)?", cells[0])) for cells in rows.values())
-        return cls(tabs, count, count > 2 and numbers > 0.9 * len(rows), heading)
+        whole = zip(*(cells for i, cells in rows.items() if len(cells) == count and i != heading))
+        entities = max((i for i, cells in enumerate(whole) if count > 1 and _are_entity_tags(cells)), default=None)
+        return cls(tabs, count, count > 2 and numbers > _MOST * len(rows), heading, entities)
 
     @property
     def is_conllu(self) -> bool:
         return self.numbered and self.count == len(_CONLLU)
 
+    @property
+    def tag(self) -> int:
+        "The column of the tags, unless the user names another."
+        if self.is_conllu:
+            return _CONLLU.index("upos")
+        return self.count - 1 if self.entities is None else self.entities
+
+    @property
+    def word(self) -> int:
+        return int(self.numbered or self.entities == 0)
+
     def line(self, number: int, text: str) -> Line:
         "Return a line of the file. A blank line, a comment and the start of a document have no cells."
         text = text.rstrip("\n")
         cells = _cells(text, self.tabs)
-        is_comment = text.startswith("#") and (self.numbered or (_COMMENT.match(text) and len(cells) != self.count))
+        is_prose = _COMMENT.match(text) or (self.tabs and text.startswith("# ") and "\t" not in text.rstrip())
+        is_comment = text.startswith("#") and (self.numbered or (is_prose and len(cells) != self.count))
         if is_comment or number == self.heading or _NEW_DOCUMENT.match(text) or re.match(r"# \w+ = ", text):
             cells = []
         return Line(number, text, cells)
@@ -172,13 +199,13 @@ class ConllFile:
         return [line for line in lines if not self.columns.is_conllu or line.cells[0].isdecimal()]
 
     def word_column(self, text: str | None) -> int:
-        return self.columns.place(text, int(self.columns.numbered), str(self.path))
+        return self.columns.place(text, self.columns.word, str(self.path))
 
     def sentences(self, text: str | None = None, label: str | None = None) -> Iterator[Sentence]:
         "Yield the sentences. `text` and `label` are the columns of the words and the tags, by number or CoNLL-U name."
         columns = self.columns
         word = self.word_column(text)
-        tag = columns.place(label, _CONLLU.index("upos") if columns.is_conllu else columns.count - 1, str(self.path))
+        tag = columns.place(label, columns.tag, str(self.path))
         document = 0
         for block in self.blocks():
             document += any(_NEW_DOCUMENT.match(line.text) for line in block)
@@ -188,13 +215,12 @@ class ConllFile:
                 raise UserError(f"{self.path} has words but no tags. Write each word's tag after it, on its line.")
             gaps = _gaps([line for line in block if line.cells], lines) if columns.is_conllu else []
             words = [line.cells[word] for line in lines]
-            tags = [line.cells[tag] for line in lines]
+            tags = [tidy(line.cells[tag]) for line in lines]
             yield Sentence.of_words(words, tags, [line.number for line in lines], document, gaps)
 
 # %% ../../nbs/tagging/conll.ipynb #c256e356
 _CONLL_ENDINGS = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _TEXT_ENDINGS = (".txt", ".tsv", ".train", ".dev", ".test", ".testa", ".testb", ".ner", ".bmes", "")
-_MOST = 0.9  # of the lines: the rest may be broken
 
 
 def is_conll(path: Path, encoding: str = "utf-8", *, tagged: bool = True) -> bool:
@@ -208,13 +234,14 @@ def is_conll(path: Path, encoding: str = "utf-8", *, tagged: bool = True) -> boo
     lines = (columns.line(*line).cells for line in enumerate(top, 1))
     blocks = [list(block) for filled, block in groupby(lines, bool) if filled]
     rows = [cells for block in blocks for cells in block]
-    regular = [cells for cells in rows if len(cells) == columns.count and " " not in cells[0] + cells[-1]]
+    regular = [
+        cells for cells in rows if len(cells) == columns.count and " " not in cells[columns.word] + cells[columns.tag]
+    ]
     if len(regular) <= _MOST * len(rows):
         return False
-    last = [cells[-1] for cells in regular]
-    prefixed = sum(bool(PREFIXED.fullmatch(tag)) for tag in last)
-    if columns.count > 1 and prefixed and OUTSIDE in last and prefixed + last.count(OUTSIDE) > _MOST * len(last):
+    if columns.entities is not None:
         return True
+    last = [cells[-1] for cells in regular]
     varied = sum(len({cells[-1] for cells in block}) > 1 for block in blocks)
     has_tags = columns.count > 1 and 2 * len(set(last)) <= len(last)
     return varied > max(1, len(blocks) / 2) and (has_tags or (columns.count == 1 and not tagged))

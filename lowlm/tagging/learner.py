@@ -139,12 +139,17 @@ class TokenLoss(nn.Module):
         return probabilities.argmax(-1)
 
 
+_SMALLER_PASSES = 4  # than a classifier's. Only batches of the longest sentences are cut, and those set the peak memory
+
+
 class TagTokens(Objective):
     "A network that turns ids of shape [rows, length] into logits of shape [rows, length, tags]."
 
     def __init__(self, backbone: Backbone, used: torch.Tensor) -> None:
         super().__init__(backbone, used)
         self.loss = TokenLoss()
+        if not backbone.hardware.has_own_memory:
+            self.max_tokens //= _SMALLER_PASSES
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:
         logits: torch.Tensor = self.backbone(ids).logits

@@ -23,7 +23,7 @@ from ..data.labelled.inputs import records_as_frame
 from ..data.labelled.reading import PICKED_BY, RANDOM
 from ..data.labelled.records import json_values
 from ..data.labelled.tables import open_table
-from ..data.text import check_length
+from ..data.text import check_length, tidy
 from ..data.words import Span
 from ..storage.decoding import read_lines
 from ..storage.messages import UserError, quoted, unknown
@@ -164,7 +164,7 @@ def _offsets(text: str, item: Any, where: str) -> Entity:
             f"{where}: the span {quoted([item])} does not fit its text, which has {len(text):,} characters and "
             f"{quoted([words])} there. Mend its offsets, or delete it."
         )
-    return Entity(end - len(words.lstrip()), start + len(words.rstrip()), label.strip())
+    return Entity(end - len(words.lstrip()), start + len(words.rstrip()), tidy(label))
 
 
 def _without_overlaps(spans: set[Entity]) -> list[Entity]:
@@ -242,7 +242,7 @@ class _Reader:
             raise UserError(
                 f"{where}: the tag {wrong[0]!r} has no name. List the tags in order, as in --names O B-PER I-PER."
             )
-        named = [tag if isinstance(tag, str) else self.names[tag] for tag in tags]
+        named = [tidy(tag if isinstance(tag, str) else self.names[tag]) for tag in tags]
         return [Sentence.of_words(list(map(str, words)), named, [number] * len(words), number)]
 
 
@@ -263,6 +263,8 @@ def read_records(
     "Return the sentences in the records of `source`, and notes on what was odd."
     numbered = dict(_records(source, encoding))
     records = list(numbered.values())
+    if not records:
+        return [], []
     spans = _span_columns(records)
     label = _one_column(spans or _tag_columns(records), label, records, name, "--label")
     tokens = None if label in spans else _token_column(records)
