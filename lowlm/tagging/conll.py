@@ -139,8 +139,9 @@ class Columns:
         "Return a line of the file. A blank line, a comment and the start of a document have no cells."
         text = text.rstrip("\n")
         cells = _cells(text, self.tabs)
-        is_prose = _COMMENT.match(text) or (self.tabs and text.startswith("# ") and "\t" not in text.rstrip())
-        is_comment = text.startswith("#") and (self.numbered or (is_prose and len(cells) != self.count))
+        lacks_tabs = self.tabs and text.startswith("# ") and "\t" not in text.rstrip()
+        is_prose = lacks_tabs or (_COMMENT.match(text) and len(cells) != self.count)
+        is_comment = text.startswith("#") and (self.numbered or is_prose)
         if is_comment or number == self.heading or _NEW_DOCUMENT.match(text) or re.match(r"# \w+ = ", text):
             cells = []
         return Line(number, text, cells)
