@@ -24,10 +24,10 @@ QUICK = "quick"
 FINE_TUNED = "fine-tuned"
 _USUAL_WEIGHTS: dict[frozenset[str], dict[str, float]] = {  # by the parts that a preset names
     frozenset([NGRAMS]): {NGRAMS: 0.4},
-    frozenset([QUICK]): {NGRAMS: 0.25, QUICK: 0.25},
-    frozenset([FINE_TUNED]): {FINE_TUNED: 1},
-    frozenset([NGRAMS, FINE_TUNED]): {NGRAMS: 0.2, FINE_TUNED: 0.6},
-    frozenset([QUICK, FINE_TUNED]): {NGRAMS: 0.18, QUICK: 0.15, FINE_TUNED: 0.4},
+    frozenset([QUICK]): {NGRAMS: 0.25, QUICK: 0.13},
+    frozenset([FINE_TUNED]): {FINE_TUNED: 0.8},
+    frozenset([NGRAMS, FINE_TUNED]): {NGRAMS: 0.22, FINE_TUNED: 0.3},
+    frozenset([QUICK, FINE_TUNED]): {NGRAMS: 0.21, QUICK: 0.08, FINE_TUNED: 0.2},
 }
 
 
