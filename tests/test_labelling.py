@@ -192,6 +192,7 @@ def test_no_file_of_the_users_is_written_over(start, posts, reviews, tmp_path, o
 def test_labels_that_a_file_has_are_taken_over_and_never_scored(start, tmp_path):
     data = make_reviews(40)
     data.loc[10:, "label"] = ""
+    data.loc[9, "label"] = "unsure"
     client = start(data, ["good", "bad"])
     assert client.view["progress"] == "10 labelled, 0 skipped, 30 left" and not client.view["can_undo"]
     client.label(1)

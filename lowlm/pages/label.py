@@ -50,7 +50,9 @@ def _found_labels(source: Any, task: Task, reading: dict[str, Any]) -> Found | S
     filled = [name for name in named if any(record[name].strip() for record in sheet.records)]
     if filled and not task.spans:
         data, sheet, places = read_for_review(source, reading | {"label": filled[0]})
-        if set(map(label_key, data.labels)) <= set(map(label_key, task.labels)):
+        keys = set(map(label_key, task.labels))
+        is_ours = [label_key(name) in keys for name in data.labels]
+        if 2 * data.targets[:, is_ours].sum() > data.targets.sum():
             return data, sheet, places
         say(f"Note: The column {filled[0]!r} has other labels, such as {quoted(data.labels, 3)}, and was not used.")
     return sheet
