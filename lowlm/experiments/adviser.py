@@ -6,6 +6,7 @@
 __all__ = ['AHEAD', 'KeptEmbeddings', 'open_embeddings', 'Question', 'Advice', 'Adviser', 'start_adviser']
 
 # %% ../../nbs/experiments/adviser.ipynb #f0885b70
+import math
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -112,7 +113,7 @@ class _Ground:
 # %% ../../nbs/experiments/adviser.ipynb #634a9bad
 _POOL = 3000
 _TOP_UP = 500  # texts that join the pool after as many answers
-_BATCH = 32  # texts to embed in one step: a second or two
+_BATCH = 4000  # characters to embed in one step: a second or two
 _ENOUGH_EMBEDDED = 200  # texts, to scale the embeddings on and to choose among
 _GROWTH = 1.5  # of the pool, before the features are made again
 AHEAD = 10  # texts to choose at once, which is more than anyone labels during one step
@@ -129,6 +130,7 @@ class Adviser:
         self.embeddings = embeddings
         self.ground: _Ground | None = None
         self.asked: Question | None = None
+        self.hurried = False  # whether this step embeds nothing, so as to take in a new answer sooner
         self.advice = Advice(next=[], curve=None, status="", busy=False)
 
     def __call__(self, question: Question) -> Advice:
@@ -153,8 +155,8 @@ class Adviser:
         "Embed a few more texts, and say how that stands. Return the encoder if it has read enough to be used."
         if self.embeddings is None:
             return None
-        is_news = question != self.asked  # which is answered first
-        if not wait([self.embeddings], 0 if is_news and self.ground else _PATIENCE).done:
+        self.hurried = self.ground is not None and question != self.asked and not self.hurried  # every other time
+        if not wait([self.embeddings], 0 if self.hurried else _PATIENCE).done:
             self.advice.update({"status": "Loading the base model. Meanwhile, n-grams choose.", "busy": True})
             return None
         try:
@@ -164,7 +166,8 @@ class Adviser:
             return None
         in_use = self.ground is not None and self.ground.space.encoder is not None
         kept.embed(answered, len(answered) if in_use else 0)
-        kept.embed(answered + wanted, 0 if is_news and self.ground else _BATCH)
+        usual_length = np.mean([len(text) for text in wanted or answered])
+        kept.embed(answered + wanted, 0 if self.hurried else math.ceil(_BATCH / usual_length))
         known = kept.encoder.known
         done = sum(text in known for text in wanted)
         has_answered = all(text in known for text in answered)
