@@ -2,7 +2,7 @@
 
 python benchmarks/label_page.py TEXTS.txt --texts 20000 --answers 200
 
-TEXTS.txt has a text on each line. The first answers meet the base as it loads, and the later ones as it embeds.
+The texts are the sentences of TEXTS.txt. The first answers meet the base as it loads, and the later ones as it embeds.
 Needs playwright, and Chromium on the path.
 """
 
@@ -15,6 +15,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import lowlm
+from lowlm.data.text import sentences
 
 # Presses a key, and waits until the page has changed and the browser is about to paint it.
 TIME_ONE_ANSWER = """(key) => new Promise((done) => {
@@ -36,7 +37,7 @@ def main() -> None:
     parser.add_argument("--pause", type=float, default=0.4, help="seconds between answers")
     parser.add_argument("--preset", default="quick")
     args = parser.parse_args()
-    texts = list(dict.fromkeys(filter(None, args.file.read_text("utf-8").splitlines())))[: args.texts]
+    texts = list(dict.fromkeys(sentences(args.file.read_text("utf-8"))))[: args.texts]
     with (
         tempfile.TemporaryDirectory() as home,
         sync_playwright() as playwright,

@@ -6,7 +6,7 @@ DATA holds a folder for each set, with its train, valid (or dev) and test files.
 
 names    macro-F1 of `train --labels`, from the labels' English names alone
 chosen   macro-F1 after labels that the page chose and after random ones, and how often its interval holds the truth
-flipped  the share of flipped labels among the first 50 rows for review, when a tenth of the training labels are
+flipped  the share of flipped labels among the first 50 rows for review, when a tenth of the labels are
 """
 
 import argparse
@@ -109,16 +109,22 @@ def chosen(case: Case, seed: int) -> dict:
     return found | {"covered": 100 * np.mean(covered)}
 
 
-def flipped(case: Case, seed: int) -> dict:
+def found_in_review(rows: LabelledTexts, case: Case, seed: int) -> float:
     rng = np.random.default_rng(seed)
-    labels = case.train.targets.argmax(1)
-    count = len(case.train.labels)
+    labels = rows.targets.argmax(1)
+    count = len(rows.labels)
     wrong = rng.choice(len(labels), round(FLIPPED * len(labels)), replace=False)
     labels[wrong] = (labels[wrong] + rng.integers(1, count, len(wrong))) % count
-    data = replace(case.train, targets=np.eye(count, dtype=bool)[labels])
+    data = replace(rows, targets=np.eye(count, dtype=bool)[labels])
     known = EmbeddingCache(by_encoder={(SETTINGS.base, SETTINGS.blend.encoder_depths): case.kept.encoder.known})
     first = disputed(data, *second_opinions(data, SETTINGS, known))[:REVIEWED]
-    return {"flipped": 100 * np.isin(first, wrong).sum() / REVIEWED}
+    return 100 * np.isin(first, wrong).sum() / REVIEWED
+
+
+def flipped(case: Case, seed: int) -> dict:
+    """A review scores no model, so it can read the test rows too. A longer file has more flipped rows to find."""
+    files = {"training rows": case.train, "with test rows": LabelledTexts.join([case.train, case.test])}
+    return {f"flipped, {name}": found_in_review(rows, case, seed) for name, rows in files.items()}
 
 
 SIMULATIONS = {"names": names, "chosen": chosen, "flipped": flipped}
