@@ -95,7 +95,7 @@ def choose(
     margin = 2 * margins((scores + 1) / 2, multi_label)
     places = np.flatnonzero(free)
     places = places[np.argsort(margin[places], kind="stable")[:_CANDIDATES]]
-    doubt = np.exp(-margin[places] / max(scores.std(), 1e-6))
+    doubt = np.exp(-margin[places] / max(float(scores.std()), 1e-6))
     return [int(places[i]) for i in most_telling(pool.take(places), doubt, labelled, count)]
 
 # %% ../../nbs/experiments/active.ipynb #0e8ec0cc

@@ -113,7 +113,7 @@ def mislabelled(
     resolved = Settings.resolve(preset, settings, **values)
     check_preset(resolved)
     belief, suggested = second_opinions(data, resolved)
-    reasons = {}
+    reasons: dict[int, str] = {}
     for repeats in conflicts(data):
         reasons |= dict.fromkeys(repeats, f"conflicting repeats, from row {sheet.numbers[places[repeats[0]]]}")
     for i in disputed(data, belief, suggested):

@@ -30,7 +30,7 @@ def _spans(task: Task, sheet: Sheet, place: int) -> Answer | None:
     "Return the spans in one row of `sheet`."
     cell = sheet.records[place]["label"]
     try:
-        spans = getattr(cell, "value", cell or None)
+        spans: Any = getattr(cell, "value", cell or None)
         if spans is None:
             return None
         return task.checked([(start, end, task.spelled(name)) for start, end, name in spans], sheet.texts[place])
@@ -129,7 +129,7 @@ class Labelling(Session):
         text = ["text"] if self.task.spans else [self.headings[name] for name in self.sheet.text_columns]
         earlier = self.file.read(text, needs=["label", PICKED_BY])
         answers = _answers(self.task, earlier)
-        records = earlier.records
+        records: list[Record] = earlier.records
         if self.task.spans:
             records = [record | {"label": answer} for record, answer in zip(records, answers)]
         self.file.start(list(dict.fromkeys(earlier.columns + self._columns())), records)

@@ -29,7 +29,8 @@ from ..storage.settings import Settings
 def find_suspects(rows: dict[str, Any], settings: dict[str, Any]) -> Callable[[Any], dict[str, Any]]:
     "Return a job that gives the places of the likely mistakes among `rows`, which are fields of `LabelledTexts`."
     blanks = {key: np.array(blank, bool) for key, blank in rows["blanks"].items()}
-    data = LabelledTexts(**rows | {"targets": np.array(rows["targets"], bool), "blanks": blanks})
+    arrays: dict[str, Any] = {"targets": np.array(rows["targets"], bool), "blanks": blanks}
+    data = LabelledTexts(**rows | arrays)
     belief, suggested = second_opinions(data, Settings.resolve().changed(**settings))
     suspects = [(i, list(compress(data.labels, suggested[i]))) for i in disputed(data, belief, suggested)]
     return lambda question: {"next": suspects, "status": "", "busy": False}
