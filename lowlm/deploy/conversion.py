@@ -21,6 +21,7 @@ from scipy import sparse
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
+from ..fast.memory import release_memory
 from ..fast.on_disk import OnDisk, row_blocks
 from ..models.backbone import Backbone
 from ..models.hardware import Hardware
@@ -56,9 +57,12 @@ def round_table(table: nn.Embedding) -> None:
         scales[ids] = block.abs().amax(1, keepdim=True).clamp_min(1e-12) / _INT8_MAX
         rows[ids] = (block / scales[ids]).round().to(torch.int8)
     table.weight = nn.Parameter(torch.empty(0, rows.shape[1]))
+    table.register_buffer("int8_rows", rows)
+    table.register_buffer("int8_scales", scales)
 
     def look_up(input: torch.Tensor) -> torch.Tensor:
-        return nn.functional.embedding(input, rows).float() * nn.functional.embedding(input, scales)
+        levels = nn.functional.embedding(input, table.get_buffer("int8_rows"))
+        return levels.float() * nn.functional.embedding(input, table.get_buffer("int8_scales"))
 
     table.forward = look_up  # type: ignore[method-assign]
 
@@ -105,7 +109,8 @@ class _Traced(nn.Module):
 def _example(backbone: Backbone, length: int) -> torch.Tensor:
     "Return a framed chunk of `length` random tokens, or of as many as fit."
     before, after = backbone.frame
-    ordinary = np.setdiff1d(np.arange(len(backbone.tokenizer)), backbone.tokenizer.all_special_ids)
+    known = min(len(backbone.tokenizer), len(backbone.embeddings.get_buffer("int8_rows")))
+    ordinary = np.setdiff1d(np.arange(known), backbone.tokenizer.all_special_ids)
     text = np.random.default_rng(length).choice(ordinary, min(length, backbone.max_length - len(before) - len(after)))
     return torch.from_numpy(np.concatenate([before, text, after]))[None]
 
@@ -135,6 +140,29 @@ def _trace(backbone: Backbone, read: Reader) -> bytes:
     _check(graph, backbone, read)
     return graph
 
+# %% ../../nbs/deploy/conversion.ipynb #1a1c8031
+_TRACED_ROWS = 2000  # enough to hold ordinary tokens, after those that a tokenizer reserves
+
+
+def _shorten_table(backbone: Backbone) -> dict[str, torch.Tensor]:
+    "Cut the rounded table of `backbone` to its first rows, and return its whole buffers by name."
+    table = backbone.embeddings
+    whole = {name: table.get_buffer(name) for name in ("int8_rows", "int8_scales")}
+    kept = max([_TRACED_ROWS, *np.concatenate(backbone.frame)]) + 1
+    for name, buffer in whole.items():
+        table.register_buffer(name, buffer[:kept].clone())
+    return whole
+
+
+def _with_whole_table(graph: bytes, whole: dict[str, torch.Tensor]) -> bytes:
+    "Return `graph` with the `whole` buffers in place of the short ones."
+    model = from_extra("onnx").load_from_string(graph)
+    for name, buffer in whole.items():
+        [tensor] = [tensor for tensor in model.graph.initializer if tensor.name.endswith(name)]
+        tensor.dims[0] = len(buffer)
+        tensor.raw_data = buffer.numpy().tobytes()
+    return bytes(model.SerializeToString())
+
 # %% ../../nbs/deploy/conversion.ipynb #ca54c91e
 def _rounded(graph: bytes) -> bytes:
     "Return `graph` with int8 matrices, each column on its own scale."
@@ -150,13 +178,14 @@ def _rounded(graph: bytes) -> bytes:
 _SAMPLE_TEXTS = 64  # on which the peaks of the activations are measured
 
 
-def _smoothed_graph(backbone: Backbone, read: Reader, sample: Sequence[str]) -> bytes:
-    "Return the graph of `read`, evened out on `sample`, or say why there is none."
+def _int8_graph(backbone: Backbone, read: Reader, sample: Sequence[str]) -> bytes:
+    "Return the rounded graph of `read`, evened out on `sample`, or say why there is none."
     chunks = [torch.from_numpy(text[0])[None] for text in backbone.chunks(sample[:_SAMPLE_TEXTS])]
     try:
         with torch.no_grad():
             smooth(backbone.network, lambda: list(map(read, chunks)))
-            return _trace(backbone, read)
+            whole = _shorten_table(backbone)
+            graph = _trace(backbone, read)
     except UserError, MemoryError:
         raise
     except Exception as error:  # the exporter and the runtime each have errors of their own
@@ -165,6 +194,10 @@ def _smoothed_graph(backbone: Backbone, read: Reader, sample: Sequence[str]) -> 
             f"ONNX cannot express this {backbone.network.config.model_type} network ({reason}). "
             "Use --student, which works for every model."
         ) from None
+    release_memory()
+    graph = _rounded(graph)
+    release_memory()
+    return _with_whole_table(graph, whole)
 
 # %% ../../nbs/deploy/conversion.ipynb #a54de1d0
 def to_graph(backbone: Backbone, reader: Callable[[Backbone], Reader], sample: Sequence[str]) -> OnnxNetwork:
@@ -176,7 +209,7 @@ def to_graph(backbone: Backbone, reader: Callable[[Backbone], Reader], sample: S
     for weight in backbone.network.parameters():
         if isinstance(weight, OnDisk):  # a trace cannot follow rows that are read from a file, such as the positions'
             weight.load()
-    graph = _rounded(_smoothed_graph(backbone, reader(backbone), sample))
+    graph = _int8_graph(backbone, reader(backbone), sample)
     before, after = (ids.astype(np.int64) for ids in backbone.frame)
     tokenizer = backbone.tokenizer
     return OnnxNetwork(graph, plain_encoder(tokenizer), before, after, backbone.max_length, tokenizer.pad_token_id)
