@@ -177,10 +177,10 @@ def evaluate(
     corpus or a source for one.
     """
     comparing: dict[str, Any] = {"against": against, "by": by, "metric": metric}
-    if isinstance(model, Tagger) or is_tagger(model):
-        return evaluate_tagger(model, labelled, **comparing, **reading)
     if isinstance(model, Model):
         return evaluate_classifier(model, labelled, **comparing, **reading)
+    if isinstance(model, Tagger) or is_tagger(model):
+        return evaluate_tagger(model, labelled, **comparing, **reading)
     folder = fetch_model(model)
     if read_manifest(folder)["kind"] != "language model":
         return evaluate_classifier(load(folder), labelled, **comparing, **reading)

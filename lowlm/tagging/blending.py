@@ -81,7 +81,7 @@ def reweighted(tagger: Tagger, valid: TaggedTexts, words: Words) -> Tagger:
         chain = Chain(scores @ factors, np.where(targets.allowed, steps @ factors, -np.inf), words.lengths)
         of_scores, of_steps = chain.gradients(targets.tags)
         gradient = np.tensordot(of_scores, scores) + np.tensordot(of_steps, steps) + 2 * _PULL * (factors - 1)
-        return chain.losses(targets.tags).sum() + _PULL * ((factors - 1) ** 2).sum(), gradient
+        return float(chain.losses(targets.tags).sum() + _PULL * ((factors - 1) ** 2).sum()), gradient
 
     found = minimize(cost, np.ones(len(parts)), jac=True, bounds=[(0.05, 5)] * len(parts)).x
     factors = {part.name: float(factor) for part, factor in zip(parts, found)}

@@ -95,7 +95,7 @@ class Chain:
     def marginals(self) -> Floats:
         "Return the probability of each tag at each word."
         previous, rest, _ = self._sums
-        return previous @ np.exp(self.steps, dtype=float) * rest
+        return np.asarray(previous @ np.exp(self.steps, dtype=float) * rest)
 
     def _previous_tags(self, tags: Ids) -> Ids:
         previous = np.roll(tags, 1)

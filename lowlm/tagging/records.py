@@ -48,7 +48,7 @@ def _flat(record: Any) -> Record:
                 answers.append(by_kind)
             agreed = len({frozenset(map(_span, answer["spans"])) for answer in answers}) == 1
             whole_text = {"label": "given"} if any("label" in answer for answer in answers) else {}
-            return record["data"] | whole_text | {"spans": answers[0]["spans"] if agreed else None}
+            return dict(record["data"]) | whole_text | {"spans": answers[0]["spans"] if agreed else None}
     return record if isinstance(record, dict) else {}
 
 

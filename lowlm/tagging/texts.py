@@ -81,7 +81,7 @@ def refuse_tagged(source: Any, command: str, label: Names = None) -> None:
 
 def tagged_reading(reading: dict[str, Any]) -> dict[str, Any]:
     "Return the options of `TaggedTexts.read` among `reading`, and refuse any other that is set."
-    usable = {name: reading[name] for name in ("text", "label", "names", "encoding") if name in reading}
+    usable: dict[str, Any] = {name: reading[name] for name in ("text", "label", "names", "encoding") if name in reading}
     refuse_options(**{name: value for name, value in reading.items() if name not in usable})
     return usable
 
