@@ -62,6 +62,7 @@ def test_its_own_page_is_answered(server):
         (404, {"path": "/{token}/static/../settings.ini", "method": "GET"}),
         (405, {"method": "GET"}),
         (413, {"body": b" " * 1001}),
+        (413, {"body": b" " * 20_000_000}),
         (422, {"body": b"not JSON"}),
         (422, {"body": b"\xff"}),
         (422, {"body": rb'{"text": "\ud800"}'}),

@@ -17,7 +17,7 @@ from ..data.copies import Copies
 from ..data.text import Flags, Floats
 from ..evaluation.metrics import interval, resample
 from ..predictors.described import Features
-from ..predictors.quick import _row_weights, ridge
+from ..predictors.quick import ridge, row_weights
 
 # %% ../../nbs/experiments/active.ipynb #a5498bd3
 RANDOM_EVERY = 4  # one text in so many is drawn at random
@@ -43,7 +43,7 @@ def learn(labelled: Features, targets: Flags, guess: Floats, multi_label: bool) 
     if not len(targets):
         start[-1] -= _TRUST  # a label needs to stand out by one deviation
         return start
-    weights = _row_weights(targets, multi_label)
+    weights = row_weights(targets, multi_label)
     answers = 2.0 * targets - 1
     start[-1] += np.average(answers, 0, weights)
     return np.asarray(start + ridge(*labelled, answers - labelled.scores(start), weights, _PENALTY), np.float32)

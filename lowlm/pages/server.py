@@ -111,6 +111,9 @@ class _Guards(BaseHTTPMiddleware):
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
         response = self._refuse(request) or await call_next(request)
+        if response.status_code == 413 and int(request.headers.get("content-length", 0)) > self.max_bytes:
+            async for _ in request.stream():  # a client that is still sending would see a broken pipe, and not why
+                pass
         response.headers.update(_HEADERS)
         return response
 

@@ -25,7 +25,7 @@ _ENOUGH_ROWS = 500  # to calibrate on; further rounds would only cost time
 
 def inner_folds(train: LabelledTexts, seed: int) -> list[Flags]:
     "Return the rows that each round of cross-validation holds out."
-    enough = _ENOUGH_ROWS * len(train) // max(1, train.own.sum())  # since only the own rows among them are scored
+    enough = _ENOUGH_ROWS * len(train) // max(1, int(train.own.sum()))  # since only the own rows among them are scored
     return folds(train.targets, train.groups, _FOLDS, seed, enough=enough)
 
 # %% ../../nbs/predictors/cross_validation.ipynb #91c0caab

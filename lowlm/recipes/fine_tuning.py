@@ -26,9 +26,10 @@ from .context import Context, Workload
 from .pretrain import task_base
 from ..storage.folders import PathLike
 from ..storage.settings import FineTuningSettings
-from ..training.classifier import TextDataLoaders, classifier_learner, objective_for
+from ..training.classifier import classifier_learner, objective_for
 from ..training.habits import scale_dropout
 from ..training.learner import Diverged, TextLearner
+from ..training.loaders import TextDataLoaders
 from ..training.presets import classifier_stages, epochs_for
 
 # %% ../../nbs/recipes/fine_tuning.ipynb #7bca01f3
@@ -189,8 +190,8 @@ def _further_learner(context: Context, scored: FineTuned, rows: LabelledTexts) -
     backbone = replace(scored.backbone, network=copy_to_adapt(network, find_blocks(network)))
     no_rows = rows.take(np.zeros(len(rows), bool))
     dls = TextDataLoaders(rows, no_rows, backbone, settings.fine_tuning.batch_size, settings.seed)
-    options = {"base": settings.base, "seen": rows.seen_keys, "wd": settings.fine_tuning.weight_decay}
-    return TextLearner(dls, objective_for(dls), seed=settings.seed, **options)
+    wd = settings.fine_tuning.weight_decay
+    return TextLearner(dls, objective_for(dls), base=settings.base, seen=rows.seen_keys, seed=settings.seed, wd=wd)
 
 
 def _goes_on(context: Context, backbone: Backbone | None) -> bool:

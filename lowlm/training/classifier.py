@@ -240,8 +240,8 @@ class ClassifierLearner(FamiliarLearner):
         self.seen = start.seen
         self.notes = start.notes
         self.lineage = lineage_of(folder)
-        self.create_opt()
-        self.freeze()  # type: ignore[attr-defined]  # fastai attaches it
+        self.create_opt()  # type: ignore[no-untyped-call]
+        self.freeze()
         return self
 
     def predictor(self) -> FineTuned:
@@ -391,7 +391,7 @@ def classifier_learner(
         options.setdefault("lr", settings.fine_tuning.lr)
         options.setdefault("wd", settings.fine_tuning.weight_decay)
     learn = ClassifierLearner(start.dls, start.model, base=start.base, seen=start.seen, seed=settings.seed, **options)
-    learn.add_cb(PadInputs())
+    learn.add_cb(PadInputs())  # type: ignore[no-untyped-call]
     learn.task = task
     learn.has_preset = has_preset
     learn.recall = wanted
