@@ -234,8 +234,10 @@ def _plan_time(fitters: Sequence[_Fitter], plan: _Plan, adaptation: "Adaptation 
     sentences = len(train) + len(plan.roles.valid) + len(plan.roles.test or ())
     first = int(plan.trials[0][0].sum()) if plan.trials else len(train)
     sizes = {_FIRST_FIT + fitter.suffix: first for fitter in fitters} | ({_REFIT: len(train)} if plan.refits else {})
-    fits = {title: speed.training(tokens * size * tagger_epochs(settings, size)) for title, size in sizes.items()}
-    cost = Cost(len(fitters) * speed.reading(tokens * sentences), fits if FINE_TUNED in settings.blend.parts else {})
+    cost = Cost(len(fitters) * speed.reading(tokens * sentences))
+    adapters = speed.on_cpu and bool(settings.fine_tuning.cpu_adapters)
+    for title, size in sizes.items() if FINE_TUNED in settings.blend.parts else ():
+        cost.fits[title] = speed.training(tokens * size * tagger_epochs(settings, size), adapters=adapters)
     if adaptation and not adaptation.done:
         cost += adapting_cost(settings, backbone, adaptation.corpus, speed)
     fitters[0].runner.budget.plan(cost, closing=speed.saving_seconds)

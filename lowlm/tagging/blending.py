@@ -27,7 +27,7 @@ _USUAL_WEIGHTS: dict[frozenset[str], dict[str, float]] = {  # by the parts that 
     frozenset([QUICK]): {NGRAMS: 0.25, QUICK: 0.13},
     frozenset([FINE_TUNED]): {FINE_TUNED: 0.8},
     frozenset([NGRAMS, FINE_TUNED]): {NGRAMS: 0.22, FINE_TUNED: 0.3},
-    frozenset([QUICK, FINE_TUNED]): {NGRAMS: 0.21, QUICK: 0.08, FINE_TUNED: 0.2},
+    frozenset([QUICK, FINE_TUNED]): {NGRAMS: 0.21, QUICK: 0.07, FINE_TUNED: 0.22},
 }
 
 
