@@ -139,7 +139,7 @@ class TokenLoss(nn.Module):
         return probabilities.argmax(-1)
 
 
-_SMALLER_PASSES = 4  # than a classifier's. Only batches of the longest sentences are cut, and those set the peak memory
+_SMALLER_PASSES = 2  # than a classifier's. Only batches of the longest sentences are cut, and those set the peak memory
 
 
 class TagTokens(Objective):
