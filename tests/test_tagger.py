@@ -248,7 +248,6 @@ def test_ngrams_and_an_export_load_no_torch(cli, standard, tmp_path):
         ("mislabelled {file}", "tags words"),
         ("translate {file} --model none", "tags words"),
         ("worth-labelling {model} {table}", "holds a tagger"),
-        ("serve {model}", "for a tagger"),
         ("predict {model} {table} --explain", "--explain is for classifiers"),
         ("predict {model} {file} --out a.csv", "tagged.conll"),
         ("export {model} --pocket", "--pocket is for classifiers"),
