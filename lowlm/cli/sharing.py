@@ -45,15 +45,12 @@ def _add_translate(parser: Any) -> None:
 def _export(args: Namespace) -> None:
     from lowlm.evaluation.cards import parent_sentences
     from lowlm.recipes.export import export, is_page
-    from lowlm.recipes.tagger_export import export_tagger
     from lowlm.storage.folders import folder_size, free_name
-    from lowlm.tagging.tagger import is_tagger
 
     form = next((name for name in ("student", "pocket") if getattr(args, name)), "onnx")
     out = Path(args.out or free_name(f"{Path(args.model).resolve().name}-{form}")).expanduser()
     names = ("corpus", "student", "pocket", "test", "tokens", "seed", "encoding", "force")
-    run = export_tagger if is_tagger(args.model) else export
-    metrics = run(args.model, out=out, **{name: getattr(args, name) for name in names}).metrics
+    metrics = export(args.model, out=out, **{name: getattr(args, name) for name in names}).metrics
     kind, size = ("Page", out.stat().st_size) if is_page(out) else ("Model", folder_size(out))
     print(scores_text(metrics), *parent_sentences(metrics), f"\n{kind}: {out} ({size / 1e6:,.1f} MB)", sep="\n")
 
