@@ -40,7 +40,7 @@ from .scores import assess_tagger
 from .tagger import Tagger, TaggerPart
 from .texts import TaggedTexts
 from ..training.batches import Batches
-from ..training.classifier import _settings, _take_preset_values
+from ..training.classifier import fine_tuning_settings, take_preset_values
 from ..training.habits import FamiliarLearner, scale_dropout
 from ..training.learner import TextLearner, base_folder, lineage_of
 from ..training.objective import Objective
@@ -331,12 +331,12 @@ def tagger_learner(
     keep. `options` are the fine-tuning keys of settings.ini, such as `epochs` and `size`, or else go to fastai's
     `Learner`.
     """
-    values = _take_preset_values(options)
+    values = take_preset_values(options)
     has_preset = bool(preset or values)
     if has_preset and isinstance(options.get("lr"), float):
         values["lr"] = options["lr"]
     values |= {"seed": seed, "device": device, "precision": precision, "tagger_depth": tagger_depth}
-    settings = _settings(preset or "standard", base, values)
+    settings = fine_tuning_settings(preset or "standard", base, values)
     base = base or settings.base
     notes: list[str] = []
     train, valid = _split(TaggedTexts.read(data), valid_pct if valid is None else valid, settings.seed, notes)

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..data.labelled.writing import escape_markdown, markdown_table
 from ..evaluation.assess import AGAINST, COMMONEST
-from ..evaluation.cards import _PRIVACY, _ROLES, _USAGE, _hub_base
+from ..evaluation.cards import PRIVACY, ROLES, USAGE, hub_base
 from ..evaluation.lineage import front_matter, ingredients, licence_section
 from ..evaluation.metrics import Score
 from ..evaluation.report import Curve, render
@@ -180,19 +180,19 @@ def _card(tagger: Tagger, metrics: dict[str, Any]) -> str:
     record = tagger.record
     links = ingredients(record) if tagger.readers else []
     links.append({"role": "Tagged sentences", "name": record["data"]["train"]["name"], "licence": "unknown"})
-    metadata = {"library_name": "lowlm", "pipeline_tag": "token-classification", "base_model": _hub_base(links)}
+    metadata = {"library_name": "lowlm", "pipeline_tag": "token-classification", "base_model": hub_base(links)}
     blocks = [
         front_matter(metadata | {"tags": ["lowlm", "onnx"] if "export" in record else ["lowlm"]}),
         "# A tagger of words" if tagger.scheme == "words" else "# A tagger of entities",
         f"Its labels are {', '.join(map(escape_markdown, tagger.labels))}.",
-        _USAGE,
+        USAGE,
         "## Scores",
         escape_markdown(" ".join([*tagger_verdict(metrics), metrics.get("method", "")])),
     ]
     for header, *rows in (_scores_table(metrics), _types_table(metrics)) if "scores" in metrics else ():
         blocks.append(markdown_table(header, rows))
-    files = ([_ROLES[role], file["name"], file["sentences"], file["words"]] for role, file in record["data"].items())
-    limits = ["Scores hold for texts like those that were scored.", _PRIVACY, *map(escape_markdown, metrics["notes"])]
+    files = ([ROLES[role], file["name"], file["sentences"], file["words"]] for role, file in record["data"].items())
+    limits = ["Scores hold for texts like those that were scored.", PRIVACY, *map(escape_markdown, metrics["notes"])]
     blocks += ["## Data", markdown_table(["Used for", "File", "Sentences", "Words"], files), licence_section(links)]
     return "\n\n".join([*blocks, "## Limits", "\n".join(f"- {line}" for line in limits)]) + "\n"
 

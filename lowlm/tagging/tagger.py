@@ -256,9 +256,13 @@ class Tagger:
 
 def is_tagger(model: Any) -> bool:
     "Return whether `model` is a tagger, or the folder of one."
-    if isinstance(model, str | os.PathLike):
-        return bool(read_manifest(fetch_model(model))["kind"] == "tagger")
-    return isinstance(model, Tagger)
+    if not isinstance(model, str | os.PathLike):
+        return isinstance(model, Tagger)
+    folder = fetch_model(model)
+    try:
+        return bool(read_manifest(folder)["kind"] == "tagger")
+    except UserError:  # loading will say what is wrong with it
+        return False
 
 
 def as_tagger(model: Tagger | PathLike) -> Tagger:
