@@ -240,7 +240,7 @@ from lowlm.models.hardware import Hardware
 
 hardware = Hardware.find("cpu")
 assert (hardware.precision, hardware.int8) == ("fp32", True)
-largest = (torch.ones(64, 4, 64) @ _hadamard(torch.float32)).flatten(1)  # every level is the top one, once rotated
+largest = (torch.ones(64, 8, 32) @ _hadamard(torch.float32)).flatten(1)  # every level is the top one, once rotated
 linear = torch.nn.Linear(256, 64, bias=False).requires_grad_(False)
 linear.weight.copy_(largest)
 for rows in (largest, largest[:1]):
