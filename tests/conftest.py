@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import random
 import shutil
 
@@ -8,6 +9,9 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from lowlm.cli.main import main
+
+# Whatever the user has set: the Hub's client fails at once on a timeout of more than 24 days.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "300"
 
 settings.register_profile(
     "fuzz", max_examples=2000, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -272,7 +272,7 @@ def test_every_row_of_a_validation_or_test_file_is_used_or_counted(cli, reviews,
     for words in [
         ("valid.csv", "no text", ": 1."),
         ("valid.csv", "no label: 2."),
-        ("Validation rows", "such labels: 3."),
+        ("the validation file", "such labels: 3."),
         ("test.csv", "no text", ": 4."),
         ("test.csv", "no label: 5."),
     ]:

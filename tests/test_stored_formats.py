@@ -53,7 +53,7 @@ def test_a_fresh_process_knows_every_kind_and_predicts_without_torch_or_scikit_l
     script = """
 import sys
 from lowlm.predictors.model import PREDICTOR_KINDS, load
-assert sorted(PREDICTOR_KINDS) == ["forest", "linear", "network", "onnx", "words"]
+assert sorted(PREDICTOR_KINDS) == ["forest", "linear", "network", "onnx", "pocket", "words"]
 for folder in sys.argv[1:]:
     load(folder).predict("warung iki enak")
 assert not {"torch", "sklearn"} & set(sys.modules)

@@ -144,7 +144,9 @@ def test_predict_keeps_a_frame_whole():
 
 def zero_the_end(file):
     """As a copy that broke off leaves a file that was first made at its full size."""
-    file.write_bytes(file.read_bytes()[:-100] + bytes(100))
+    content = file.read_bytes()
+    assert any(content[-1000:])
+    file.write_bytes(content[:-1000] + bytes(1000))
 
 
 def test_a_base_with_changed_weights_is_refused(bases, tmp_path):
