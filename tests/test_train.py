@@ -186,4 +186,6 @@ def test_a_real_pretrained_model_end_to_end(tmp_path):
     model = lowlm.train(data, base=base, out=tmp_path / "model", lr=6e-4, epochs=5)
     assert model.metrics["scores"]["fine-tuned"]["accuracy"]["low"] > data.label.value_counts(normalize=True).max()
     answers = lowlm.load(tmp_path / "model").predict(data)
-    assert answers.equals(model.predict(data)) and (answers.prediction == data.label).mean() > 0.9
+    assert (answers.prediction == data.label).mean() > 0.9
+    moved = abs(answers.filter(like="p_") - model.predict(data).filter(like="p_")).to_numpy()
+    assert moved.mean() < 0.005 and moved.max() < 0.05  # a network of this size is saved in 16 bits
