@@ -7,6 +7,7 @@ format:
     css: styles.css
     toc: true
     code-overflow: wrap
+    filters: [links.lua]
 
 website:
   search: true
