@@ -7,7 +7,8 @@ BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 demo: .venv/installed
 	"$(BIN)/lowlm" demo
 
-# Run the examples in the notebooks, then tests/.
+# Run the examples in the notebooks, then tests/. Each core gets a process, so each process gets one thread.
+test: export OMP_NUM_THREADS = 1
 test: .venv/installed
 	"$(BIN)/nbdev-test" --n-workers 0
 	"$(BIN)/pytest" -q --numprocesses auto --dist loadfile
