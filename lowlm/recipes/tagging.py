@@ -18,6 +18,7 @@ from ..data.labelled.splits import held_out
 from ..data.text import Flags, Floats
 from ..fast.memory import release_memory
 from ..models.hub import seen_by
+from ..predictors.calibration import clearly_lower
 from .budget import Cost, NetworkSpeed, count_tokens
 from .workspace import Runner, Workspace, run_record, work_key
 from ..storage.folders import PathLike
@@ -181,8 +182,7 @@ def _choose(candidates: list[_Candidate]) -> _Candidate:
         return candidates[0]
     other, kept = candidates
     rival = "without-corpus"
-    gain = kept.losses - other.losses
-    if len(gain) > 1 and gain.mean() > gain.std(ddof=1) / len(gain) ** 0.5:
+    if clearly_lower(other.losses, kept.losses):
         kept, other = candidates
         rival = "with-corpus"
         kept.fitter.runner.log.note("The corpus made the model worse on validation sentences, so it does without it.")

@@ -23,6 +23,7 @@ from ..data.labelled.rows import LabelledTexts
 from ..evaluation.assess import Assessment, assess
 from ..evaluation.report import with_report
 from ..models.hub import seen_by, size_of
+from ..predictors.calibration import clearly_lower
 from ..predictors.decisions import recall_targets
 from ..predictors.described import Labels
 from ..predictors.model import Model
@@ -128,10 +129,7 @@ def _with_and_without_corpus(context: Context, adaptation: "Adaptation | None") 
 def _clearly_better(blend: Blend, other: Blend) -> bool:
     "Return whether the loss of `blend` on the rows for choosing is the lower by more than a standard error."
     rows = min(len(blend.losses), len(other.losses))
-    if rows < 2:
-        return False
-    gain = other.losses[-rows:] - blend.losses[-rows:]
-    return bool(gain.mean() > gain.std(ddof=1) / rows**0.5)
+    return rows > 0 and clearly_lower(blend.losses[-rows:], other.losses[-rows:])
 
 
 def _choose(candidates: list[_Candidate]) -> _Candidate:

@@ -15,16 +15,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from safetensors import SafetensorError
 
 from ..data.labelled.columns import Names
 from ..data.labelled.inputs import as_texts, frame_and_texts
 from ..data.text import Fingerprints, Floats, batches, check_length
 from ..models.hub import fetch_model
-from ..predictors.model import check_confidence, make_room
+from ..predictors.model import check_confidence, make_room, read_folder
 from ..predictors.predictor import Store
 from ..storage.folders import PathLike, new_folder
-from ..storage.manifest import check_weights, read_manifest, read_seen, write_manifest
+from ..storage.manifest import read_manifest, read_seen, write_manifest
 from ..storage.messages import UserError, quoted
 from .colours import Marked, MarkedTable
 from .crf import Chain
@@ -239,15 +238,7 @@ class Tagger:
     @classmethod
     def load(cls, folder: PathLike, *, device: str = "auto", precision: str = "auto") -> Self:
         "Open a tagger's folder, or its name on the Hub. No code in it is run."
-        found = fetch_model(folder)
-        manifest = read_manifest(found, "tagger")
-        check_weights(found)
-        try:
-            return cls(**_read_fields(Store(found, device, precision), manifest))
-        except UserError:
-            raise
-        except (KeyError, IndexError, TypeError, ValueError, OSError, SafetensorError) as error:
-            raise UserError(f"The model folder {found} is damaged ({error!r}). Copy or train it again.") from None
+        return cls(**read_folder(fetch_model(folder), "tagger", _read_fields, device, precision))
 
     def __repr__(self) -> str:
         parts = " + ".join(f"{weight:.2g} × {name}" for name, weight, _ in self.parts if weight)
