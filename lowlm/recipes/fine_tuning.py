@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from ..data.labelled.rows import LabelledTexts
-from ..fast.adapters import adaptable, copy_to_adapt
+from ..fast.adapters import copy_to_adapt
 from ..fast.memory import release_memory
 from ..models.backbone import Backbone, find_blocks
 from ..models.encoder import Encoder
@@ -30,7 +30,7 @@ from ..training.classifier import classifier_learner, objective_for
 from ..training.habits import scale_dropout
 from ..training.learner import Diverged, TextLearner
 from ..training.loaders import TextDataLoaders
-from ..training.presets import classifier_stages, epochs_for
+from ..training.presets import adapter_rank, classifier_stages, epochs_for
 
 # %% ../../nbs/recipes/fine_tuning.ipynb #7bca01f3
 _ADAPTED_GROUPS = 3  # the middle and top thirds of the blocks, and the head
@@ -38,9 +38,7 @@ _ADAPTED_GROUPS = 3  # the middle and top thirds of the blocks, and the head
 
 def _adapter_rank(context: Context, backbone: Backbone | None) -> int:
     "Return the rank of the adapters that `backbone` learns through, or 0 if every weight learns."
-    if backbone is None or context.from_scratch or backbone.hardware.device.type != "cpu":
-        return 0
-    return context.settings.fine_tuning.cpu_adapters if adaptable(find_blocks(backbone.network)) else 0
+    return 0 if context.from_scratch else adapter_rank(context.settings, backbone)
 
 
 def _adapted_groups(context: Context, learn: TextLearner) -> range:
@@ -219,11 +217,11 @@ def tune_on_every_row(context: Context, scored: FineTuned) -> FineTuned | None:
 def _cost_from_base(context: Context, work: Workload, fit: str, rows: int, valid: int) -> dict[str, float]:
     "Return the seconds of each training in `fine_tune`, by its title."
     settings = context.settings
+    adapters = bool(_adapter_rank(context, work.network.backbone))
     fits = {}
     if context.tunes_on_task:
         texts = rows + len(context.data.unlabelled)
-        fits[_TASK_TUNING[fit] + context.suffix] = settings.task.task_epochs * work.training(texts)
-    adapters = bool(_adapter_rank(context, work.network.backbone))
+        fits[_TASK_TUNING[fit] + context.suffix] = settings.task.task_epochs * work.training(texts, adapters=adapters)
     epochs = epochs_for(settings.fine_tuning, rows, int(rows * work.tokens_per_text), work.network.on_cpu, adapters)
     epoch = work.training(rows, adapters=adapters) + work.reading(valid)
     return fits | {fit + context.suffix: epochs * epoch}

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.corpus.corpus import Corpus
+from ..evaluation.report import Curve
 from ..fast.memory import release_memory
 from ..models.backbone import Backbone
 from .budget import Cost, NetworkSpeed, count_tokens
@@ -20,10 +21,25 @@ from ..storage.folders import PathLike, copy_permissions
 from ..storage.manifest import read_manifest
 from ..storage.messages import UserError, say
 from ..storage.settings import LM_SETTINGS, Settings
+from ..training.habits import scale_dropout
 from ..training.language_model import LMLearner, lm_learner
 from ..training.lm_scores import Bits, measure_bits
 from ..training.lm_start import AutoLanguageModel
+from ..training.presets import adapter_rank
 from ..training.schedules import Stage, kept_share
+
+# %% ../../nbs/recipes/pretrain.ipynb #92a296e3
+def _adapter_rank(settings: Settings, backbone: Backbone) -> int:
+    "Return the rank of the adapters that the language model learns through, or 0 if every weight learns."
+    starts_anew = settings.architecture or not settings.vocabulary.pretrained or settings.vocabulary.vocab == "replace"
+    return 0 if starts_anew or settings.lm.distil else adapter_rank(settings, backbone)
+
+
+def _fit(lm: LMLearner, runner: Runner, stages: Sequence[Stage], title: str, rank: int) -> Curve:
+    "Train `lm` through `stages`, with any adapters of `rank`, which need no dropout."
+    if rank:
+        scale_dropout(lm.model.network, 0)
+    return runner.fit(lm, stages, title, rank=rank)
 
 # %% ../../nbs/recipes/pretrain.ipynb #2647e4c8
 ADAPTING = "Learning from the corpus"
@@ -42,9 +58,8 @@ def adapting_cost(settings: Settings, backbone: Backbone, corpus: Corpus, speed:
     epochs = sum(epochs for _, epochs, *_ in settings.lm.lm_stages)
     trained = kept_share(settings, tokens, speed.on_cpu) * tokens * epochs
     scored = min(_SCORED_TOKENS, splits["test"]["characters"] / 3)  # a token has about three characters
-    return Cost(
-        speed.reading(_SCORING_COST * scored + _VALIDATION_TOKENS), {ADAPTING: _HEAD_COST * speed.training(trained)}
-    )
+    training = _HEAD_COST * speed.training(trained, adapters=bool(_adapter_rank(settings, backbone)))
+    return Cost(speed.reading(_SCORING_COST * scored + _VALIDATION_TOKENS), {ADAPTING: training})
 
 # %% ../../nbs/recipes/pretrain.ipynb #3ef37684
 def _untouched_score(lm: LMLearner, settings: Settings) -> Bits | None:
@@ -60,7 +75,7 @@ def _train_and_write(lm: LMLearner, settings: Settings, runner: Runner, folder: 
     before = _untouched_score(lm, settings)
     stages = lm.gradual_stages()
     runner.log.keep(*lm.notes)
-    runner.log.curves.append(runner.fit(lm, stages, ADAPTING))
+    runner.log.curves.append(_fit(lm, runner, stages, ADAPTING, _adapter_rank(settings, lm.model.backbone)))
     return lm.write(folder, run_record(settings, [settings.base]) | {"run": key}, before)
 
 
@@ -108,7 +123,7 @@ class Adaptation:
         self.settings = settings
         self.corpus = Corpus.read(*sources, exclude=labelled, seed=settings.seed, encoding=encoding)
         self.folder = out.with_name(f"{out.name}-lm") if out else workspace.scratch() / "lm"
-        self.key = work_key(settings, [self.corpus.checksum], only=(*LM_SETTINGS, "minutes"))
+        self.key = work_key(settings, [self.corpus.checksum], only=(*LM_SETTINGS, "minutes", "cpu_adapters"))
         # Only the first of several processes has the folder, so they cannot start from an earlier run's.
         self.done = workspace.single_process and self._saved_key() == self.key
         self._claim = ExitStack()
@@ -155,7 +170,7 @@ def task_base(settings: Settings, runner: Runner, base: PathLike, texts: list[st
     )
     if title:
         stage = Stage(settings.task.task_epochs, settings.task.task_lr, warmup=settings.fine_tuning.warmup)
-        runner.fit(lm, [stage], title)
+        _fit(lm, runner, [stage], title, _adapter_rank(settings, lm.model.backbone))
     folder = runner.workspace.scratch()
     lm.model.backbone.save(folder)
     return folder
