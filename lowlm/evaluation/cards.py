@@ -23,7 +23,7 @@ from lowlm.evaluation.lineage import (
     licence_section,
 )
 from .metrics import Score
-from .summary import score_rows, verdict
+from .summary import made_of, score_rows, verdict
 from ..predictors.model import Model
 
 # %% ../../nbs/evaluation/cards.ipynb #83d19dce
@@ -215,12 +215,12 @@ def model_card(model: Model, metrics: dict[str, Any]) -> str:
     export = record.get("export", {})
     links = ingredients(record) if export.get("had_base") or has_base(model) else []
     links += [{"role": "Labelled rows", "name": train["name"], "licence": "unknown"}, *translators(train)]
-    blend = " + ".join(f"{part.weight:g} × {escape_markdown(part.name)}" for part in model.parts if part.weight)
+    blend = made_of(metrics | {"weights": {part.name: part.weight for part in model.parts}})
     parts = [front_matter(_metadata(record, metrics, links)), f"# A {train['task']} text classifier"]
     if export.get("form") in _FORMS:
         parts.append(_FORMS[export["form"]])
     parts += [
-        _bullets([f"Labels: {', '.join(map(escape_markdown, model.labels))}", f"Predictors: {blend}"]),
+        _bullets([f"Labels: {', '.join(map(escape_markdown, model.labels))}", f"Parts: {escape_markdown(blend)}"]),
         USAGE,
         *_scores(metrics),
         *parent_sentences(metrics),

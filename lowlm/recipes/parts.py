@@ -115,7 +115,7 @@ class Quick(OnFrozenEncoder):
     "A linear model over the n-grams and the base's embedding."
 
     name = "quick"
-    title = "Frozen encoder with n-grams alone"
+    title = "Base's embeddings with n-grams"
     blends_with_baseline = True  # which does better where the base knows nothing of the language
 
     def fit(self, context: Context, train: LabelledTexts, valid: LabelledTexts, earlier: FittedParts) -> Fitted[Any]:
@@ -137,7 +137,7 @@ class Second(Quick):
     "`quick` on the encoder that the setting `second_base` names."
 
     name = "second"
-    title = "Second encoder with n-grams alone"
+    title = "Second base's embeddings with n-grams"
     blends_with_baseline = False
 
     def base(self, settings: Settings) -> str | None:
@@ -166,7 +166,7 @@ class FineTuning(PartRecipe):
     "The base with a classification head, trained by a fastai Learner."
 
     name = "fine-tuned"
-    title = "Fine-tuned network alone"
+    title = "Fine-tuned network"
     trains_network = True
 
     def base(self, settings: Settings) -> str | None:
@@ -205,7 +205,7 @@ class Merging(PartRecipe):
     "The fine-tuned network, `quick` and the n-grams as one linear model over one network."
 
     name = "merged"
-    title = "Network and n-grams, merged"
+    title = "Fine-tuned network with n-grams"
     trains_network = True
     built_on = (FineTuning.name,)
 

@@ -17,7 +17,7 @@ from ..evaluation.assess import AGAINST, COMMONEST
 from ..evaluation.cards import PRIVACY, ROLES, USAGE, hub_base
 from ..evaluation.lineage import front_matter, ingredients, licence_section
 from ..evaluation.metrics import Score
-from ..evaluation.report import Curve, render
+from ..evaluation.report import BASE_TERMS, Curve, render
 from ..evaluation.summary import aligned, compared
 from ..storage.messages import quoted
 from .blending import FINE_TUNED, NGRAMS, QUICK
@@ -28,8 +28,8 @@ from .tagger import Tagger
 # %% ../../nbs/tagging/report.ipynb #08440d48
 _TITLES = {
     "model": "This model",
-    FINE_TUNED: "The fine-tuned network alone",
-    QUICK: "The network's states alone",
+    FINE_TUNED: "Fine-tuned network",
+    QUICK: "Base's embeddings",
     NGRAMS: "N-gram baseline",
     COMMONEST: "Always the commonest tag",
     "without-corpus": "The same recipe without the corpus",
@@ -137,7 +137,8 @@ _BODY = """
 <b>Precision</b> is the share of the answers that are right, <b>recall</b> the share of the {{ metrics.task }} that are
 found, and <b>F1</b> combines the two. <b>New {{ metrics.task }}</b> were not among those that the model learned from.
 The small figures are 95% intervals: the score on many more sentences of the same kind would probably lie in that range.
-The <b>n-gram baseline</b> knows only the spelling of a word and of its neighbours.</p>
+The <b>n-gram baseline</b> knows only the spelling of a word and of its neighbours.
+{% if metrics.weights | length > 1 %}{{ base_terms }}{% endif %}</p>
 <h2>{{ "Type by type" if entities else "Tag by tag" }}</h2>
 {{ table(types) }}
 <h2>The most confident mistakes</h2>
@@ -172,6 +173,7 @@ def _page(tagger: Tagger, metrics: dict[str, Any], assessment: TagAssessment | N
         scores=assessment and _scores_table(metrics),
         types=assessment and _types_table(metrics),
         mistakes=assessment and assessment.mistakes(),
+        base_terms=BASE_TERMS,
         coloured=partial(marked_html, labels=tagger.labels),
     )
 
