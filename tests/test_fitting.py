@@ -16,8 +16,8 @@ from lowlm.data.labelled.rows import LabelledTexts
 from lowlm.predictors.baselines import fit_forest, fit_words
 from lowlm.predictors.calibration import AnswerCalibration, Calibration
 from lowlm.predictors.decisions import blend_weights, choose_thresholds, collapsed, decide
+from lowlm.predictors.ensembles import ensemble_of
 from lowlm.predictors.linear import fit_linear
-from lowlm.predictors.model import ensemble_of
 from lowlm.predictors.network import choose_mix
 from lowlm.predictors.quick import fit_quick, ridge
 from lowlm.recipes import fine_tuning

@@ -18,7 +18,7 @@ from lowlm.models.backbone import Backbone
 from lowlm.models.encoder import Encoder, backbones
 from lowlm.models.hardware import Hardware
 from lowlm.models.vocabulary import add_missing_letters
-from lowlm.predictors.model import ensemble_of
+from lowlm.predictors.ensembles import ensemble_of
 from lowlm.storage import manifest
 
 CPU = {"device": "cpu", "precision": "fp32"}

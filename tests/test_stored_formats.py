@@ -52,10 +52,10 @@ def test_a_fresh_process_knows_every_kind_and_predicts_without_torch_or_scikit_l
     lowlm.train(make_reviews(), preset="ngrams").save(tmp_path / "ngrams")
     script = """
 import sys
-from lowlm.predictors.model import PREDICTOR_KINDS, load
+from lowlm.predictors.model import PREDICTOR_KINDS, Model
 assert sorted(PREDICTOR_KINDS) == ["forest", "linear", "network", "onnx", "pocket", "words"]
 for folder in sys.argv[1:]:
-    load(folder).predict("warung iki enak")
+    Model.load(folder).predict("warung iki enak")
 assert not {"torch", "sklearn"} & set(sys.modules)
 """
     folders = [tmp_path / "ngrams", FORMAT_1 / "onnx", FORMAT_1 / "student"]

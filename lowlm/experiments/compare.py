@@ -34,7 +34,8 @@ from lowlm.experiments.cells import (
 )
 from ..models.hub import base_name
 from ..predictors.decisions import decide
-from ..predictors.model import Model, ensemble_of, load, mean_thresholds
+from ..predictors.ensembles import ensemble_of, mean_thresholds
+from ..predictors.model import Model
 from ..recipes.parts import WORD_BASELINES, bases_of
 from ..storage.folders import PathLike
 from ..storage.messages import UserError, say
@@ -46,7 +47,7 @@ def ensemble(
     models: Sequence[Model | PathLike], *, test: Any = None, out: PathLike | None = None, force: bool = False
 ) -> Model:
     "Return the mean of `models` as one model, scored on any `test` rows that none has seen, and save it in any `out`."
-    members = [each if isinstance(each, Model) else load(each) for each in models]
+    members = [each if isinstance(each, Model) else Model.load(each) for each in models]
     model = ensemble_of(members)
     records = [member.record | {"remembers": remembers(member)} for member in members]
     model = replace(model, record=model.record | {"members": records})

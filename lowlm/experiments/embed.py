@@ -19,7 +19,7 @@ from ..data.text import tidy
 from ..models.backbone import Backbone
 from ..models.encoder import Encoder, backbones
 from ..models.hardware import Hardware
-from ..predictors.model import Model, load
+from ..predictors.model import Model
 from ..storage.manifest import read_manifest
 from ..storage.messages import UserError
 
@@ -31,7 +31,7 @@ def _opened(model: Any, hardware: Hardware) -> Any:
     folder = Path(model).expanduser()
     if not (folder / "lowlm.json").exists() or read_manifest(folder)["kind"] != "classifier":
         return model
-    return load(folder, device=str(hardware.device), precision=hardware.precision)
+    return Model.load(folder, device=str(hardware.device), precision=hardware.precision)
 
 
 def _backbone(model: Any, hardware: Hardware) -> Backbone:

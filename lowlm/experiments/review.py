@@ -24,10 +24,11 @@ from ..data.labelled.splits import folds
 from ..data.text import Flags, Floats, fingerprints, tidy
 from .active import MODEL, RANDOM_EVERY, margins, most_telling, set_aside
 from .cells import reading_options
+from ..predictors.answers import make_room
 from ..predictors.calibration import row_losses
 from ..predictors.decisions import decide
 from ..predictors.described import Space
-from ..predictors.model import Model, load, make_room
+from ..predictors.model import Model
 from ..predictors.ngrams import TfIdf, count_ngrams
 from ..recipes.blending import blend_parts, fit_parts
 from ..recipes.context import Context, EmbeddingCache
@@ -205,5 +206,5 @@ def worth_labelling(
     texts = as_texts(texts) if isinstance(texts, str) else texts
     if model is None:
         return _first_batch(Sheet.read(texts, text, **reading), top)
-    model = model if isinstance(model, Model) else load(model)
+    model = model if isinstance(model, Model) else Model.load(model)
     return _most_doubtful(model, Sheet.read(texts, text, usual=model.layout.text, **reading), top)

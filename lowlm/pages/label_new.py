@@ -21,7 +21,7 @@ from ..experiments.span_adviser import SpanAdviser
 from .label_file import AnswerFile, Record
 from .label_session import Answer, Session, Shown, Task
 from .label_worker import Worker
-from ..predictors.model import make_room
+from ..predictors.answers import make_room
 from ..storage.messages import UserError, quoted, say
 from ..storage.settings import Settings
 

@@ -21,7 +21,7 @@ from ..data.text import Flags
 from ..evaluation.assess import AGAINST, assess, remembers
 from ..models.hub import fetch_model
 from ..predictors.decisions import decide
-from ..predictors.model import Model, load
+from ..predictors.model import Model
 from .parts import part_titles
 from .tagger_files import evaluate_tagger
 from ..storage.folders import PathLike
@@ -107,7 +107,7 @@ def evaluate_classifier(
     titles = part_titles(weights)
     rows = LabelledTexts.read(labelled, like=model.layout, by=by, **reading)
     rows = for_scoring(rows, model.labels, model.multi_label, model.seen, notes)
-    other = against if against is None or isinstance(against, Model) else load(against)
+    other = against if against is None or isinstance(against, Model) else Model.load(against)
     if other:
         name = titles[AGAINST] = "the other model" if against is other else str(against)
         notes += _rival_notes(model, other, name, rows)
@@ -183,7 +183,7 @@ def evaluate(
         return evaluate_tagger(model, labelled, **comparing, **reading)
     folder = fetch_model(model)
     if read_manifest(folder)["kind"] != "language model":
-        return evaluate_classifier(load(folder), labelled, **comparing, **reading)
+        return evaluate_classifier(Model.load(folder), labelled, **comparing, **reading)
     if given := [name for name, value in comparing.items() if value]:
         raise UserError(f"{model} is a language model, and --{given[0]} is for classifiers. Leave it out.")
     options = {key: value for key, value in reading.items() if key in _SOURCE_OPTIONS and value}

@@ -18,7 +18,7 @@ from ..data.labelled.inputs import frame_and_texts
 from ..data.text import check_length, tidy
 from ..models.backbone import Backbone
 from ..models.hub import fetch_model
-from ..predictors.model import make_room
+from ..predictors.answers import beside
 from .evaluate import load_language_model
 from ..storage.folders import PathLike
 from ..storage.manifest import read_seen
@@ -67,7 +67,7 @@ class LanguageModel:
         "Return a row of scores for each of `texts`. The arguments are those of a classifier's `predict`."
         frame, texts = frame_and_texts(texts, text, **reading)
         answers = self.answers(texts)
-        return frame.set_axis(make_room(list(frame.columns), answers), axis=1).assign(**answers)
+        return beside(frame, answers)
 
     def __repr__(self) -> str:
         kind = "causal" if self.causal else "masked"

@@ -18,7 +18,8 @@ from ..data.labelled.inputs import report_notes
 from ..data.labelled.reading import Layout
 from ..data.labelled.tables import Table, open_table
 from ..data.labelled.writing import deliver
-from ..predictors.model import Model, check_confidence, make_room
+from ..predictors.answers import check_confidence, make_room
+from ..predictors.model import Model
 from .load import load
 from .tagger_files import tag_file
 from ..storage.folders import PathLike

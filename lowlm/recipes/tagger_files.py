@@ -23,7 +23,7 @@ from ..data.labelled.tables import Table, open_table
 from ..data.labelled.writing import deliver
 from ..data.text import batches
 from ..evaluation.assess import AGAINST
-from ..predictors.model import make_room
+from ..predictors.answers import make_room
 from ..storage.folders import PathLike, new_file
 from ..storage.messages import UserError, progress, quoted
 from ..tagging.conll import ConllFile, is_conll

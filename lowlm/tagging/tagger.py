@@ -20,10 +20,11 @@ from ..data.labelled.columns import Names
 from ..data.labelled.inputs import as_texts, frame_and_texts
 from ..data.text import Fingerprints, Floats, batches, check_length
 from ..models.hub import fetch_model
-from ..predictors.model import check_confidence, make_room, read_folder
+from ..predictors.answers import beside, check_confidence
 from ..predictors.predictor import Store
-from ..storage.folders import PathLike, new_folder
-from ..storage.manifest import read_manifest, read_seen, write_manifest
+from ..predictors.saved import Saved, read_folder
+from ..storage.folders import PathLike
+from ..storage.manifest import read_manifest, write_manifest
 from ..storage.messages import UserError, quoted
 from .colours import Marked, MarkedTable
 from .crf import Chain
@@ -104,12 +105,9 @@ def _frame(frame: "pd.DataFrame", found: list[list[Found]]) -> "pd.DataFrame":
     answers = pd.DataFrame(list(chain(*rows)), columns=Found._fields)
     answers = answers.astype({"start": "Int64", "end": "Int64", "confidence": float})
     kept = frame.iloc[np.repeat(np.arange(len(frame)), list(map(len, rows)))]
-    kept = kept.set_axis(make_room(list(frame.columns), Found._fields), axis=1)
-    return kept.assign(**{name: column.array for name, column in answers.items()})
+    return beside(kept, {name: column.array for name, column in answers.items()})
 
 # %% ../../nbs/tagging/tagger.ipynb #efbeb390
-_PAGES = ("metrics.json", "report.html", "README.md")
-_RECORD_KEYS = ("settings", "data", "corpus", "lineage", "export")
 _SPLITTER = "splitter.json"
 
 
@@ -122,8 +120,8 @@ def _write(tagger: "Tagger", folder: Path) -> None:
         store.put_arrays(name, scorer.arrays())
         reader = readers.index(scorer.reader) if scorer.reader else None
         content["parts"].append({"name": name, "weight": weight, "kind": scorer.kind, "reader": reader})
-    for name, page in (tagger.pages | {_SPLITTER: json.dumps(tagger.splitter.as_json())}).items():
-        (folder / name).write_text(page, encoding="utf-8")
+    tagger.write_pages(folder)
+    (folder / _SPLITTER).write_text(json.dumps(tagger.splitter.as_json()), encoding="utf-8")
     write_manifest(folder, "tagger", content | tagger.record, tagger.seen)
 
 
@@ -139,14 +137,11 @@ def _read_fields(store: Store, manifest: dict[str, Any]) -> dict[str, Any]:
         "scheme": manifest["scheme"],
         "splitter": Splitter.from_json(json.loads((folder / _SPLITTER).read_bytes())),
         "parts": parts,
-        "seen": read_seen(folder),
-        "record": {key: manifest[key] for key in _RECORD_KEYS if key in manifest},
-        "pages": {name: (folder / name).read_text(encoding="utf-8") for name in _PAGES if (folder / name).exists()},
     }
 
 # %% ../../nbs/tagging/tagger.ipynb #d9c34077
 @dataclass(frozen=True, eq=False, repr=False)
-class Tagger:
+class Tagger(Saved):
     "Finds entities with these `labels`, or gives one to every word."
 
     labels: list[str]
@@ -160,11 +155,6 @@ class Tagger:
     @property
     def tags(self) -> list[str]:
         return tag_set(self.labels, self.scheme)
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        "The scores from training, as in `metrics.json`."
-        return dict(json.loads(self.pages.get("metrics.json", "{}")))
 
     @property
     def readers(self) -> list[Reader]:
@@ -229,11 +219,6 @@ class Tagger:
     def write(self, folder: Path) -> None:
         "Write the tagger's files into the empty `folder`."
         _write(self, folder)
-
-    def save(self, folder: PathLike, *, force: bool = False) -> None:
-        "Write a model folder, whole or not at all."
-        with new_folder(folder, force=force) as draft:
-            self.write(draft)
 
     @classmethod
     def load(cls, folder: PathLike, *, device: str = "auto", precision: str = "auto") -> Self:
