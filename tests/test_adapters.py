@@ -7,7 +7,8 @@ from fastai.callback.core import Callback
 from transformers import pipeline
 
 import lowlm
-from lowlm import classifier_learner
+from lowlm import classifier_learner, shipped
+from lowlm.models.backbone import Backbone
 from lowlm.recipes.workspace import Runner
 
 CPU = {"device": "cpu"}
@@ -101,3 +102,14 @@ def test_the_embeddings_learn_only_if_the_base_lacked_letters(base, word, trains
     data = make_reviews(30)
     lowlm.train(data.assign(text=data.text + f" {word}"), base=base, epochs=1, **CPU)
     assert trained and (0 in trained) == trains_embeddings
+
+
+@pytest.mark.parametrize(
+    ("options", "adapted"), [({}, True), ({"vocab": "replace"}, False), ({"pretrained": False}, False)]
+)
+def test_a_corpus_is_learned_through_adapters_unless_the_network_starts_anew(base, tmp_path, options, adapted):
+    scores = lowlm.pretrain(shipped("data/raw.txt"), base=base, out=tmp_path / "lm", cpu_tokens=4000, **options, **CPU)
+    before, after = (Backbone.load(folder).network.encoder.layer[0].output.dense for folder in (base, tmp_path / "lm"))
+    rank = torch.linalg.matrix_rank(after.weight - before.weight, rtol=1e-3)
+    assert rank > 0 and (rank <= 16) == adapted
+    assert scores["scores"]["model"]["bits_per_byte"] < scores["scores"]["base"]["bits_per_byte"]

@@ -98,6 +98,8 @@ class Int8Adapter(Adapter):
         self.backwards = Int8Linear(_transposed(linear), dtype, latest)
 
     def forward(self, x: torch.Tensor) -> Any:
+        if not (x.requires_grad or self.up.requires_grad or self.up.any()):  # frozen from the start
+            return self.forwards(x)
         down, up = self.factors()
         return _Int8Product.apply(x, down.to(self.dtype), up.to(self.dtype), self)
 

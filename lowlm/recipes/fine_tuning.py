@@ -27,7 +27,6 @@ from .pretrain import task_base
 from ..storage.folders import PathLike
 from ..storage.settings import FineTuningSettings
 from ..training.classifier import classifier_learner, objective_for
-from ..training.habits import scale_dropout
 from ..training.learner import Diverged, TextLearner
 from ..training.loaders import TextDataLoaders
 from ..training.presets import adapter_rank, classifier_stages, epochs_for
@@ -53,10 +52,12 @@ def _new_learner(
 ) -> TextLearner:
     "Return a Learner that starts from the folder `base`. `frozen` is its network, if that is in memory."
     settings = context.settings
+    adapters = not context.from_scratch and _adapter_rank(context, context.load(context.base).backbone)
     learn = classifier_learner(
         train,
         base,
-        valid=valid or 0,
+        valid=valid if valid and not adapters else 0,
+        drop_mult=0 if adapters else 1,
         bs=settings.fine_tuning.batch_size,
         wd=settings.fine_tuning.weight_decay,
         add_letters=False,  # the context has seen to that
@@ -64,8 +65,6 @@ def _new_learner(
         device=settings.hardware.device,
         precision=settings.hardware.precision,
     )
-    if _adapter_rank(context, learn.model.backbone):
-        scale_dropout(learn.model.network, 0)
     if frozen:
         learn.model.backbone = replace(learn.model.backbone, derived_from=(frozen, torch.zeros(0, dtype=torch.long)))
     return learn
@@ -97,7 +96,7 @@ def _predictor(context: Context, learn: TextLearner, train: LabelledTexts) -> Fi
         return network
     reader = Encoder(backbone, context.settings.blend.encoder_depths, logits=True)
     held_out = [text for text in context.data.texts if text not in network.learned]
-    reader([*probe_rows(train).texts, *learn.dls.data[1].texts, *held_out], remember=True)
+    reader([*probe_rows(train).texts, *held_out], remember=True)
     return replace(network, reader=reader)
 
 # %% ../../nbs/recipes/fine_tuning.ipynb #16e735ad
@@ -165,7 +164,10 @@ def _starting_point(context: Context, train: LabelledTexts, fit: str) -> tuple[P
 def fine_tune(context: Context, train: LabelledTexts, valid: LabelledTexts, fit: str = FIRST_FIT) -> FineTuned | None:
     "Return the base fine-tuned on `train`, or `None` if it would not learn. `fit` is `FIRST_FIT` or `REFIT`."
     start = partial(_new_learner, context, *_starting_point(context, train, fit), train, valid)
-    return _with_retry(context, start, context.settings.fine_tuning, train, fit + context.suffix)
+    network = _with_retry(context, start, context.settings.fine_tuning, train, fit + context.suffix)
+    if network and network.reader and valid:
+        network.reader(valid.texts, remember=True)
+    return network
 
 # %% ../../nbs/recipes/fine_tuning.ipynb #7c8e21b9
 _KNOWN_PER_NEW = 0.5  # rows that the network has learned from, for each that it has not
@@ -223,7 +225,7 @@ def _cost_from_base(context: Context, work: Workload, fit: str, rows: int, valid
         texts = rows + len(context.data.unlabelled)
         fits[_TASK_TUNING[fit] + context.suffix] = settings.task.task_epochs * work.training(texts, adapters=adapters)
     epochs = epochs_for(settings.fine_tuning, rows, int(rows * work.tokens_per_text), work.network.on_cpu, adapters)
-    epoch = work.training(rows, adapters=adapters) + work.reading(valid)
+    epoch = work.training(rows, adapters=adapters) + work.reading(0 if adapters else valid)
     return fits | {fit + context.suffix: epochs * epoch}
 
 

@@ -35,6 +35,16 @@ def _adapter_rank(settings: Settings, backbone: Backbone) -> int:
     return 0 if starts_anew or settings.lm.distil else adapter_rank(settings, backbone)
 
 
+_ADAPTER_TOKENS = 1_000_000  # half an hour on a laptop
+
+
+def _with_token_limit(settings: Settings, rank: int) -> Settings:
+    "Return `settings` with the adapters' own limit on tokens, if they have a `rank` and the user has set none."
+    if rank and settings.lm.cpu_tokens is None:
+        return settings.changed(cpu_tokens=_ADAPTER_TOKENS)
+    return settings
+
+
 def _fit(lm: LMLearner, runner: Runner, stages: Sequence[Stage], title: str, rank: int) -> Curve:
     "Train `lm` through `stages`, with any adapters of `rank`, which need no dropout."
     if rank:
@@ -56,9 +66,10 @@ def adapting_cost(settings: Settings, backbone: Backbone, corpus: Corpus, speed:
     sample = list(corpus.sample("train", 200_000))
     tokens = count_tokens(backbone, sample) * splits["train"]["characters"] // sum(map(len, sample))
     epochs = sum(epochs for _, epochs, *_ in settings.lm.lm_stages)
-    trained = kept_share(settings, tokens, speed.on_cpu) * tokens * epochs
+    rank = _adapter_rank(settings, backbone)
+    trained = kept_share(_with_token_limit(settings, rank), tokens, speed.on_cpu) * tokens * epochs
     scored = min(_SCORED_TOKENS, splits["test"]["characters"] / 3)  # a token has about three characters
-    training = _HEAD_COST * speed.training(trained, adapters=bool(_adapter_rank(settings, backbone)))
+    training = _HEAD_COST * speed.training(trained, adapters=bool(rank))
     return Cost(speed.reading(_SCORING_COST * scored + _VALIDATION_TOKENS), {ADAPTING: training})
 
 # %% ../../nbs/recipes/pretrain.ipynb #3ef37684
@@ -73,9 +84,11 @@ def _untouched_score(lm: LMLearner, settings: Settings) -> Bits | None:
 def _train_and_write(lm: LMLearner, settings: Settings, runner: Runner, folder: Path, key: str = "") -> dict[str, Any]:
     "Train `lm` as the preset says, write it into the empty `folder` as the work `key`, and return its scores."
     before = _untouched_score(lm, settings)
+    rank = _adapter_rank(settings, lm.model.backbone)
+    lm.settings = _with_token_limit(lm.settings, rank)
     stages = lm.gradual_stages()
     runner.log.keep(*lm.notes)
-    runner.log.curves.append(_fit(lm, runner, stages, ADAPTING, _adapter_rank(settings, lm.model.backbone)))
+    runner.log.curves.append(_fit(lm, runner, stages, ADAPTING, rank))
     return lm.write(folder, run_record(settings, [settings.base]) | {"run": key}, before)
 
 

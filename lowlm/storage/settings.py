@@ -209,7 +209,7 @@ class LanguageModelSettings(_Group, frozen=True):
     "Training a language model on a corpus."
 
     lm_stages: Annotated[tuple[WrittenStage, ...], BeforeValidator(_stages), Field(min_length=1)]
-    cpu_tokens: PositiveInt
+    cpu_tokens: Annotated[PositiveInt | None, _optional]
     block: Annotated[int, Field(ge=8)]
     lm_batch_size: PositiveInt
     mask_share: Annotated[float, Field(gt=0, lt=1)]

@@ -25,6 +25,8 @@ class Classify(Objective):
         self.loss = loss
 
     def _logits(self, ids: torch.Tensor) -> torch.Tensor:
+        if ids.is_cpu:  # a piece of a batch may be shorter than the whole. A GPU would have to stop to find that out.
+            ids = ids[:, : int((ids != PAD).sum(1).max())]
         logits: torch.Tensor = self.backbone(ids).logits
         return logits.float()
 

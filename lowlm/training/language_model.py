@@ -35,7 +35,7 @@ from .lm_objectives import Distil, NamedLoss, PredictTokens, SettleUnseen, stude
 from .lm_scores import Bits, lm_scores, measure_bits, unseen_texts
 from .lm_start import Start, start_from
 from .presets import preset_settings
-from .schedules import Stage, kept_share, stages_from
+from .schedules import Stage, kept_share, stages_from, token_limit
 
 # %% ../../nbs/training/language_model.ipynb #9c757b5f
 _BIAS_SMOOTHING = 0.01  # added to each count, so that an absent token has a finite logarithm
@@ -71,7 +71,7 @@ def _unseen_share(counts: torch.Tensor) -> float:
 def _shortened_note(settings: Settings, share: float) -> str:
     "Return the note for a CPU that runs only a `share` of the schedule."
     note = (
-        f"On a CPU, training stops after {settings.lm.cpu_tokens:,} tokens, {share:.1%} of the preset's schedule. "
+        f"On a CPU, training stops after {token_limit(settings):,} tokens, {share:.1%} of the preset's schedule. "
         "Set the minutes to train longer or shorter."
     )
     if settings.architecture and settings.network.size == "paper":
