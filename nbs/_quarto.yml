@@ -7,7 +7,7 @@ format:
     css: styles.css
     toc: true
     code-overflow: wrap
-    filters: [links.lua]
+    filters: [links.lua, tables.lua]
 
 website:
   search: true
@@ -19,22 +19,30 @@ website:
     collapse-level: 1
     contents:
       - index.ipynb
-      - section: Tutorials
-        contents: [tutorials/start.ipynb, tutorials/tagging.ipynb, tutorials/new-language.ipynb, tutorials/customising.ipynb]
+      - section: Start from your job
+        contents:
+          - tutorials/start.ipynb
+          - tutorials/no-labels.ipynb
+          - tutorials/tagging.ipynb
+          - tutorials/new-language.ipynb
+          - tutorials/handing-over.ipynb
+      - guide/terms.ipynb
       - section: Manual
         contents:
+          - guide/labelled-files.ipynb
           - guide/choosing.ipynb
-          - guide/labelling.ipynb
           - guide/classifiers.ipynb
+          - guide/labelling.ipynb
           - guide/tagging.ipynb
           - guide/corpora.ipynb
           - guide/language-models.ipynb
           - guide/experiments.ipynb
           - guide/sharing.ipynb
-          - guide/coming-from.ipynb
           - guide/reference.ipynb
           - guide/formats.ipynb
           - guide/benchmarks.ipynb
+      - section: For programmers
+        contents: [guide/learners.ipynb, tutorials/customising.ipynb]
       - section: The four papers
         contents: [papers/javanese.ipynb, papers/filipino.ipynb, papers/cebuano.ipynb, papers/fnet.ipynb]
       - section: API

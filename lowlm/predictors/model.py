@@ -150,15 +150,18 @@ def _answers(model: "Model", texts: list[str], explain: bool, min_confidence: fl
     return columns | {f"p_{label}": column for label, column in zip(model.labels, probabilities.T)}
 
 
-def _scores_table(scores: dict[str, Any]) -> str:
-    "Return each model's main `scores` with their intervals, as HTML."
+def _scores_table(metrics: dict[str, Any]) -> str:
+    "Return the main scores of a model and its rivals with their intervals, as HTML, under the report's titles."
     import pandas as pd
 
     def cell(score: dict[str, float]) -> str:
         return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * share for share in score.values()))
 
-    rows = {name: {key: cell(found[key]) for key in ("macro_f1", "accuracy")} for name, found in scores.items()}
-    return str(pd.DataFrame(rows).T.to_html())
+    rows = {
+        name: {"Macro-F1": cell(found["macro_f1"]), "Accuracy": cell(found["accuracy"])}
+        for name, found in metrics["scores"].items()
+    }
+    return str(pd.DataFrame(rows).T.rename(metrics.get("titles", {})).to_html())
 
 # %% ../../nbs/predictors/model.ipynb #dae5f0b3
 def _write(model: "Model", folder: Path) -> None:
@@ -269,5 +272,6 @@ class Model(Saved):
         return f"Model({parts}; labels {quoted(self.labels)})"
 
     def _repr_html_(self) -> str | None:
-        scores = self.metrics.get("scores")
-        return f"<p>{escape(repr(self))}</p>{_scores_table(scores)}" if scores else None
+        if "scores" not in self.metrics:
+            return None
+        return f"<p>A classifier of {escape(quoted(self.labels))}</p>{_scores_table(self.metrics)}"
