@@ -286,3 +286,18 @@ def test_a_download_that_lacks_a_shard_is_finished(hub, index, shard, tmp_path):
     (folder / index).unlink()
     with pytest.raises(lowlm.UserError, match="has no weights"):
         fetch_base(folder)
+
+
+def test_a_tagger_goes_up_without_its_words_and_comes_back(hub, cli, tmp_path):
+    text = lowlm.shipped("data/names.conll").read_text("utf-8").replace("Siti", NAME).replace("Solo", f"{NAME}.")
+    (tmp_path / "names.conll").write_text(text, encoding="utf-8")
+    tagger = lowlm.train(tmp_path / "names.conll", preset="ngrams", out=tmp_path / "tagger")
+    assert cli("push", tmp_path / "tagger", "team/names")[0] == 0
+    assert NAME.lower().encode() not in everything(hub).lower()
+    card = ModelCard(hub.repositories["model", "team/names"].files["README.md"].decode()).data
+    assert card.pipeline_tag == "token-classification"
+
+    texts = [f"{NAME} Aminah lunga menyang {NAME}. numpak sepur.", "Udan deres."]
+    assert lowlm.load("team/names").predict(texts).equals(tagger.predict(texts))
+    assert "PER" in tagger.predict(texts).prediction.tolist()
+    assert "no fingerprints" in " ".join(lowlm.evaluate("team/names", tmp_path / "names.conll")["notes"])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lowlm import TaggedTexts, UserError
 from lowlm.tagging.schemes import entities_of, tags_of
 from lowlm.tagging.splitting import Splitter
-from lowlm.tagging.texts import is_tagged
+from lowlm.tagging.tasks import is_tagged
 
 WORDS = [["Siti", "Aminah", "menyang", "Solo", "Jawa"], ["Udan", "deres", "#"], ["Budi", "teka"]]
 BIO = [["B-PER", "I-PER", "O", "B-LOC", "B-LOC"], ["O", "O", "O"], ["B-PER", "O"]]
@@ -43,6 +43,7 @@ def task(text, spans):
 
 IOB1 = [["I-PER", "I-PER", "O", "I-LOC", "B-LOC"], BIO[1], ["I-PER", "O"]]
 BIOES = [["B-PER", "E-PER", "O", "S-LOC", "S-LOC"], BIO[1], ["S-PER", "O"]]
+WORD_ROWS = pd.DataFrame({"sent_id": [1, 2, 3], "word": WORDS, "tag": BIO}).explode(["word", "tag"], ignore_index=True)
 FILES = {
     "spaces.txt": conll(),
     "tabs.tsv": conll("{word}\t{tag}") + "\n",
@@ -65,6 +66,21 @@ FILES = {
     "studio.json": json.dumps(list(map(task, TEXTS, SPANS, strict=True))),
     "studio.csv": pd.DataFrame({"text": TEXTS, "label": [json.dumps(objects(spans)) for spans in SPANS]}).to_csv(),
     "tokens.jsonl": "".join(json.dumps({"tokens": w, "ner_tags": t}) + "\n" for w, t in zip(WORDS, BIO)),
+    "pandas-spans.csv": pd.DataFrame({"text": TEXTS, "label": SPANS}).to_csv(),
+    "pandas-tokens.csv": pd.DataFrame({"tokens": WORDS, "ner_tags": BIO}).to_csv(),
+    "json-tokens.csv": pd.DataFrame({"tokens": WORDS, "ner_tags": BIO}).map(json.dumps).to_csv(),
+    "words.csv": "word,tag\n" + conll("{word},{tag}", between="\n,\n"),
+    "no-header.csv": conll("{word};{tag}"),
+    "javanese.csv": "tembung,jinis\n" + conll("{word},{tag}"),
+    "blank-for-o.csv": "word,tag\n" + conll("{word},{tag}").replace(",O", ","),
+    "titled.tsv": "Names in the news\n\nword\ttag\n" + conll("{word}\t{tag}"),
+    "remarks.tsv": "word\ttag\tremarks\n" + conll("{word}\t{tag}\tchecked"),
+    "reversed.tsv": "tag\tword\n" + conll("{tag}\t{word}"),
+    "sentences.csv": WORD_ROWS.to_csv(index=False),
+    "sentences.tsv": WORD_ROWS.to_csv(index=False, sep="\t"),
+    "first-words.csv": WORD_ROWS.assign(
+        sent_id=WORD_ROWS.sent_id.drop_duplicates().map("Sentence: {}".format)
+    ).to_csv(),
 }
 
 
@@ -115,6 +131,9 @@ def test_two_columns_of_tags_need_an_option():
         ("texts.tsv", "enak tenan\tO\nreged banget\tB-side\n"),
         ("doccano.jsonl", '{"text": "enak", "label": ["good"], "Comments": []}\n'),
         ("tweets.jsonl", '{"text": "Solo enak", "label": "good", "entities": [[0, 4, "LOC"]]}\n'),
+        ("lexicon.csv", "word,tag\nenak,good\napik,good\n\nreged,bad\nsuwe,bad\n"),
+        ("aspects.csv", "sentence,word,label\na b,a,good\na b,b,bad\nc d,c,good\nc d,d,bad\n"),
+        ("blood.csv", "text,label\nenak tenan,O\nreged banget,B-neg\n"),
         ("hot.csv", 'text,label\nenak,"[[0, 1]]"\n'),
     ],
 )
@@ -128,6 +147,7 @@ def test_a_classifiers_file_is_not_taken_for_tags(tmp_path, name, content):
         ("a.conll", conll().replace("deres O", "deres"), "line 8: 'deres' has 1 of the 2 columns"),
         ("a.conll", conll().replace("deres O", "deres banget O"), "line 8: 'deres banget O' has 3 of the 2"),
         ("a.conll", "Siti\nteka\n", "has words but no tags"),
+        ("a.csv", FILES["words.csv"].replace("deres,O", "deres,"), "row 9: 'deres' has no tag"),
         ("a.conll", "\n\n", "has no tagged sentence"),
         ("a.jsonl", '{"text": "Siti", "label": [[0, 9, "PER"]]}', "row 1: the span .* does not fit its text"),
         ("a.jsonl", '{"text": "Siti", "label": [[0, 4, "PER"], "x"]}', "row 1: 'x' is not a span"),
@@ -185,3 +205,20 @@ def test_decomposed_text_is_cut_in_the_same_places():
     splitter = Splitter.learn(["Ọ̀ṣunné wá"], [[(0, 5), (5, 7), (8, 10)]])
     text = unicodedata.normalize("NFD", "Ọ̀ṣunné")
     assert [unicodedata.normalize("NFC", text[a:b]) for a, b in splitter.words(text)] == ["Ọ̀ṣun", "né"]
+
+
+@pytest.mark.parametrize("table", [WORD_ROWS, pd.DataFrame({"text": TEXTS, "label": list(map(json.dumps, SPANS))})])
+def test_a_workbook_is_read_at_its_sheet(cli, tmp_path, table):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for sheet in ("draft", "final"):
+            table.to_excel(book, sheet_name=sheet, index=False)
+    assert TaggedTexts.read(tmp_path / "book.xlsx", sheet="final").entities == ENTITIES
+    assert "3 sentences, 10 words, 4 entities" in cli("inspect", tmp_path / "book.xlsx", "--sheet", "final")[1]
+
+
+def test_a_spreadsheet_of_parts_of_speech_counts_the_rows_that_it_cannot_use():
+    rows = WORD_ROWS.assign(tag=["N", "N", "V", "N", "N", "N", "A", "X", "", ""])
+    rows.loc[4, "word"] = ""
+    data = TaggedTexts.read(rows)
+    assert is_tagged(rows) and data.scheme == "words" and data.words == [WORDS[0][:4], WORDS[1]]
+    assert [note.split(": ")[1] for note in data.remarks] == ["1 (row 5).", "2 (rows 9, 10)."]

@@ -323,3 +323,33 @@ def test_the_learner_freezes_gathers_and_resumes(bases, tmp_path):
 def test_a_test_file_of_another_task_is_refused():
     with pytest.raises(UserError, match="has the labels 'NOUN', 'VERB', but the model has 'LOC'"):
         lowlm.train(TRAIN, test=[{"tokens": ["Udan", "teka"], "tags": ["NOUN", "VERB"]}], preset="ngrams")
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_a_spreadsheet_of_words_gets_a_tag_in_each_row(cli, ngrams, tmp_path, tagged):
+    lines = [[f'"{word}",{tag * tagged}' for word, tag in zip(each.words, each.tags)] for each in TEST.sentences]
+    (tmp_path / "words.csv").write_text("word,tag\n" + "\n\n".join(map("\n".join, lines)), encoding="utf-8")
+    assert cli("predict", ngrams, tmp_path / "words.csv", "--out", tmp_path / "out.csv")[0] == 0
+    answered = TaggedTexts.read(tmp_path / "out.csv", label="prediction")
+    assert answered.words == TEST.words
+    assert [sentence.tags for sentence in answered.sentences] == lowlm.load(ngrams).tag(TEST.words)
+
+
+def test_a_list_of_tokens_gets_a_list_of_tags(cli, ngrams, tmp_path):
+    pd.DataFrame({"tokens": TEST.words}).to_json(tmp_path / "tokens.jsonl", orient="records", lines=True)
+    assert cli("predict", ngrams, tmp_path / "tokens.jsonl", "--out", tmp_path / "out.jsonl")[0] == 0
+    assert pd.read_json(tmp_path / "out.jsonl", lines=True).prediction.tolist() == lowlm.load(ngrams).tag(TEST.words)
+
+
+def test_a_review_refuses_tagged_words_in_any_encoding(tmp_path):
+    (tmp_path / "names.txt").write_text(NAMES.read_text("utf-8").replace("Siti", "Sité"), encoding="windows-1252")
+    with pytest.raises(UserError, match="tags words"):
+        lowlm.mislabelled(tmp_path / "names.txt", preset="ngrams", encoding="windows-1252")
+
+
+def test_an_adapted_base_is_kept_when_the_settings_say_always(bases, monkeypatch):
+    monkeypatch.setattr("lowlm.recipes.tagging.clearly_lower", lambda *losses: True)  # as if the corpus did harm
+    options = {"preset": "quick", "base": bases("bert"), "lm_stages": "all: 0.1 at 1e-3", "test": TRAIN}
+    for keep, has_corpus in {"always": True, "if-better": False}.items():
+        tagger = lowlm.train(TEST, corpus=shipped("data/raw.txt"), keep_adapted=keep, **options)
+        assert ("corpus" in tagger.record) == has_corpus

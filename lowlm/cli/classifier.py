@@ -124,10 +124,11 @@ def _add_evaluate(commands: Any) -> None:
 # %% ../../nbs/cli/classifier.ipynb #d2aedd51
 def _inspect(args: Namespace) -> None:
     from lowlm.data.labelled.rows import LabelledTexts
-    from lowlm.tagging.texts import TaggedTexts, is_tagged, tagged_reading
+    from lowlm.tagging.tasks import is_tagged, tagged_reading
+    from lowlm.tagging.texts import TaggedTexts
 
     data: LabelledTexts | TaggedTexts
-    if is_tagged(args.file, label=args.label, encoding=args.encoding):
+    if is_tagged(args.file, **reading(args)):
         data = TaggedTexts.read(args.file, **tagged_reading(reading(args)))
         examples = data.examples()
     else:

@@ -122,9 +122,7 @@ def _add_model_and_texts(parser: ArgumentParser, model_help: str, files: str | N
 # %% ../../nbs/cli/experiments.ipynb #05b27ae0
 def _mislabelled(args: Namespace) -> Any:
     from lowlm.experiments.review import mislabelled
-    from lowlm.tagging.texts import refuse_tagged
 
-    refuse_tagged(args.labelled, "`mislabelled`", args.label)
     return mislabelled(args.labelled, top=args.top, preset=args.preset, **reading(args), **settings(args)).round(4)
 
 

@@ -40,7 +40,7 @@ from ..recipes.parts import WORD_BASELINES, bases_of
 from ..storage.folders import PathLike
 from ..storage.messages import UserError, say
 from ..storage.settings import Settings
-from ..tagging.texts import refuse_tagged
+from ..tagging.tasks import refuse_tagged
 
 # %% ../../nbs/experiments/compare.ipynb #1ed5237d
 def ensemble(
@@ -221,7 +221,7 @@ def compare(
     every = chosen | _baselines(chosen) if baselines else chosen
     inputs = [labelled, valid, test, settings, *(each.base for each in every.values())]
     with experiment(out, force, inputs) as (draft, work):
-        refuse_tagged(labelled, "`compare`", reading.get("label"))
+        refuse_tagged(labelled, "`compare`", reading)
         data = LabelledTexts.read(labelled, **reading)
         notes: list[str] = []
         splits = shared_splits(data, valid, test, every.values(), folds, notes, encoding)

@@ -26,7 +26,7 @@ from ..recipes.parts import bases_of
 from ..storage.folders import PathLike
 from ..storage.messages import UserError, say
 from ..storage.settings import Settings
-from ..tagging.texts import refuse_tagged
+from ..tagging.tasks import refuse_tagged
 
 # %% ../../nbs/experiments/degrade.ipynb #32e77f1b
 _HALVINGS = 4
@@ -119,7 +119,7 @@ def degrade(
     reading = reading_options(values)
     recipe = resolve_settings(values, settings, preset)
     with experiment(out, force, [labelled, valid, test, settings, recipe.base]) as (draft, work):
-        refuse_tagged(labelled, "`degrade`", reading.get("label"))
+        refuse_tagged(labelled, "`degrade`", reading)
         data = LabelledTexts.read(labelled, **reading)
         notes: list[str] = []
         [split] = shared_splits(data, valid, test, [recipe], 1, notes, reading.get("encoding", "utf-8"))

@@ -17,7 +17,7 @@ from ..data.copies import is_seen
 from ..data.labelled.columns import Names
 from ..data.labelled.inputs import as_texts
 from ..data.labelled.labels import to_cells
-from ..data.labelled.reading import PICKED_BY, RANDOM
+from ..data.labelled.own_files import PICKED_BY, RANDOM
 from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.sheets import Sheet
 from ..data.labelled.splits import folds
@@ -38,7 +38,7 @@ from ..recipes.workspace import Runner, Workspace
 from ..storage.folders import PathLike
 from ..storage.messages import UserError, progress, say
 from ..storage.settings import Settings
-from ..tagging.texts import refuse_tagged
+from ..tagging.tasks import refuse_tagged
 
 # %% ../../nbs/experiments/review.ipynb #22ece7ea
 def _listing(sheet: Sheet, places: Sequence[int], added: dict[str, Any], without: Collection[str] = ()) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def _listing(sheet: Sheet, places: Sequence[int], added: dict[str, Any], without
 
 def read_for_review(labelled: Any, reading: dict[str, Any]) -> tuple[LabelledTexts, Sheet, list[int]]:
     "Return the rows of `labelled` that have labels, all its rows as written, and the places of the first among those."
-    refuse_tagged(labelled, "a review", reading.get("label"))
+    refuse_tagged(labelled, "a review", reading)
     data = LabelledTexts.read(labelled, **reading)
     if isinstance(labelled, LabelledTexts):
         return data, Sheet.read(data.to_frame(), "text", label="label"), list(range(len(data)))

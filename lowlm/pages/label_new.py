@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..data.copies import Copies, is_seen
 from ..data.labelled.labels import from_column, label_key
-from ..data.labelled.reading import PICKED_BY, RANDOM
+from ..data.labelled.own_files import PICKED_BY, RANDOM
 from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.sheets import Sheet
 from ..experiments.active import FEWEST_SCORED, MODEL, RANDOM_EVERY, set_aside

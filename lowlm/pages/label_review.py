@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..data.labelled.labels import label_key
-from ..data.labelled.reading import REVIEW_COLUMNS
+from ..data.labelled.own_files import REVIEW_COLUMNS
 from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.sheets import Sheet
 from ..data.text import tidy

@@ -29,7 +29,7 @@ from ..storage.manifest import read_manifest, read_seen
 from ..storage.messages import UserError, quoted, unknown
 from ..storage.settings import Metric
 from ..tagging.tagger import Tagger, is_tagger
-from ..tagging.texts import refuse_tagged
+from ..tagging.tasks import refuse_tagged
 
 if TYPE_CHECKING:
     from lowlm.models.backbone import Backbone
@@ -97,7 +97,7 @@ def evaluate_classifier(
     **reading: Any,
 ) -> dict[str, Any]:
     "Return the scores of `model` on the rows of `labelled` that it has not seen, nor any model to set it `against`."
-    refuse_tagged(labelled, "this classifier", reading.get("label"))
+    refuse_tagged(labelled, "this classifier", reading)
     if metric and metric not in get_args(Metric):
         raise unknown("metric", metric, get_args(Metric))
     notes = []

@@ -19,7 +19,7 @@ import numpy as np
 from .. import __version__
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.sources import SPLITS
-from ..data.labelled.reading import TRANSLATION_COLUMNS
+from ..data.labelled.own_files import TRANSLATION_COLUMNS
 from ..data.labelled.rows import LabelledTexts
 from ..evaluation.cards import corpus_card, translated_card
 from ..evaluation.lineage import front_matter, hub_licence

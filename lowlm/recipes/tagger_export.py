@@ -23,7 +23,8 @@ from ..tagging.report import with_tagger_report
 from ..tagging.roles import for_scoring
 from ..tagging.scores import assess_tagger
 from ..tagging.tagger import Tagger, as_tagger
-from ..tagging.texts import TaggedTexts, refuse_options
+from ..tagging.tasks import refuse_options
+from ..tagging.texts import TaggedTexts
 
 # %% ../../nbs/recipes/tagger_export.ipynb #dbb910f7
 _SAMPLE_PASSAGES = 64  # enough to find how large each layer's inputs get

@@ -27,12 +27,15 @@ from ..predictors.answers import make_room
 from ..storage.folders import PathLike, new_file
 from ..storage.messages import UserError, progress, quoted
 from ..tagging.conll import ConllFile, is_conll
+from ..tagging.records import TOKEN_NAMES, list_in
 from ..tagging.report import tagger_metrics
 from ..tagging.roles import for_scoring
 from ..tagging.scorers import Words
 from ..tagging.scores import assess_tagger
 from ..tagging.tagger import BLOCK_WORDS, Found, Tagger, as_tagger
-from ..tagging.texts import TaggedTexts, check_task, refuse_options, tagged_reading
+from ..tagging.tasks import refuse_options, tagged_reading
+from ..tagging.texts import TaggedTexts, check_task
+from ..tagging.word_tables import WordTable, find_word_table
 
 # %% ../../nbs/recipes/tagger_files.ipynb #a8799679
 def _conll_lines(tagger: Tagger, file: ConllFile, text: Names, min_confidence: float) -> Iterator[str]:
@@ -75,7 +78,42 @@ def _span_rows(
             bar.update(len(block))
     report_notes(table)
 
+# %% ../../nbs/recipes/tagger_files.ipynb #9b43ac8a
+def _token_rows(
+    tagger: Tagger, table: Table, rows: Iterator[Row], column: int, min_confidence: float
+) -> Iterator[list[list[Any]]]:
+    "Yield blocks of `rows`, each row with a list of tags for the list of words in its `column`."
+    for block in batches(rows, lambda row: 1 + len(row[1][column]), _BLOCK_CHARACTERS):
+        sentences = []
+        for number, cells in block:
+            words = list_in(cells[column].strip() or "[]")
+            if words is None:
+                raise UserError(f"{table.name}, row {number}: {quoted([cells[column]])} is no list of words. Mend it.")
+            sentences.append(list(map(str, words)))
+        tags = tagger.tag(sentences, min_confidence=min_confidence)
+        yield [[*cells, typed_cell(found)] for (_, cells), found in zip(block, tags)]
+    report_notes(table)
 
+
+def _word_rows(tagger: Tagger, found: WordTable, min_confidence: float) -> Iterator[list[list[Any]]]:
+    "Yield blocks of the rows of `found`, each with its word's tag. Blank rows between sentences are kept."
+    last = None
+    for runs in batches(found.runs(), len, BLOCK_WORDS):
+        sentences = [list(filter(None, (cells[found.word].strip() for _, cells in run))) for run in runs]
+        tags = chain(*tagger.tag(sentences, min_confidence=min_confidence))
+        rows = []
+        for number, cells in chain(*runs):
+            if last is not None and number > last + 1:
+                rows.append([""] * (len(cells) + 1))
+            rows.append([*cells, next(tags) if cells[found.word].strip() else ""])
+            last = number
+        yield rows
+
+
+def _with_prediction(table: Table) -> list[str]:
+    return [*make_room(table.columns, ["prediction"]), "prediction"]
+
+# %% ../../nbs/recipes/tagger_files.ipynb #96b2cbb9
 def _span_table(
     tagger: Tagger, source: Any, text: Names, min_confidence: float, reading: dict[str, Any]
 ) -> tuple[list[str], Iterator[list[list[Any]]]]:
@@ -85,6 +123,8 @@ def _span_table(
     column, *others = find_text_columns(table, top, text)
     if others:
         raise UserError(f"A span's offsets count within one column, not {quoted(as_names(text))}. Give one --text.")
+    if table.columns[column] in TOKEN_NAMES and any(list_in(cells[column]) for _, cells in top):
+        return _with_prediction(table), _token_rows(tagger, table, chain(top, table.rows), column, min_confidence)
     rows = _span_rows(tagger, table, chain(top, table.rows), column, min_confidence)
     return make_room(table.columns, Found._fields) + list(Found._fields), rows
 
@@ -108,6 +148,10 @@ def tag_file(
     inputs = [model, source]
     encoding = reading.get("encoding", "utf-8")
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if words := find_word_table(path, next(iter(as_names(text)), None), None, reading, tagged=False):
+        columns = _with_prediction(words.table)
+        deliver(out, lambda: (columns, _word_rows(as_tagger(model), words, min_confidence)), force=force, inputs=inputs)
+        return
     if not (path and is_conll(path, encoding, tagged=False)):
         deliver(
             out,

@@ -8,116 +8,37 @@ __all__ = ['train_tagger']
 # %% ../../nbs/recipes/tagging.ipynb #5edba294
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..data.labelled.splits import held_out
 from ..data.text import Flags, Floats
-from ..fast.memory import release_memory
 from ..models.hub import seen_by
 from ..predictors.calibration import clearly_lower
 from .budget import Cost, NetworkSpeed, count_tokens
+from .tagger_fitting import Fitter
 from .workspace import Runner, Workspace, run_record, work_key
-from ..storage.folders import PathLike
 from ..storage.manifest import read_seen
 from ..storage.messages import UserError, progress, quoted, say
 from ..storage.settings import Settings
-from ..tagging.blending import FINE_TUNED, NGRAMS, QUICK, blended, losses, reweighted, targets_of
-from ..tagging.features import clues
-from ..tagging.pieces import TorchReader
+from ..tagging.blending import FINE_TUNED, NGRAMS, QUICK, losses, reweighted
 from ..tagging.report import with_tagger_report
 from ..tagging.roles import TagRoles
-from ..tagging.scorers import Logits, Scorer, Spelling, States, Words
+from ..tagging.scorers import Words
 from ..tagging.scores import TagAssessment, assess_tagger
 from ..tagging.tagger import Tagger
-from ..tagging.texts import TaggedTexts, refuse_options, tagged_reading
+from ..tagging.tasks import refuse_options, tagged_reading
+from ..tagging.texts import TaggedTexts
 
 if TYPE_CHECKING:
     from lowlm.recipes.pretrain import Adaptation
 
-# %% ../../nbs/recipes/tagging.ipynb #571a0aea
-_DEPTHS = (0.5, 1)  # of the states that `quick` reads, among the blocks that are kept
-_SAMPLE_WORDS = 2000  # to check a fine-tuned network on, and to measure its states
-_FIRST_FIT = "Fine-tuning"
-_REFIT = "Fine-tuning on every sentence"
-
-
-@dataclass(frozen=True, eq=False)
-class _Fitter:
-    "Fits the parts of a preset, on top of `base`, to some of the sentences of `data`."
-
-    settings: Settings
-    runner: Runner
-    data: TaggedTexts
-    base: PathLike
-    suffix: str = ""  # sets the titles of its fits apart from those of another
-
-    @cached_property
-    def frozen(self) -> TorchReader:
-        from lowlm.tagging.bases import tagger_backbone
-
-        backbone, notes = tagger_backbone(self.base, self.settings, self.data.texts)
-        self.runner.log.note(*notes)
-        return TorchReader(0, backbone, _DEPTHS)
-
-    @cached_property
-    def words(self) -> Words:
-        words = Words(self.data.words)
-        words.read(clues)
-        if QUICK in self.settings.blend.parts:
-            words.read(self.frozen)
-            self.runner.log.keep(*self.frozen.backbone.hardware.notes)
-        return words
-
-    def _fine_tuned(self, train: TaggedTexts, title: str, depths: tuple[float, ...]) -> Logits | None:
-        "Return the base fine-tuned on `train`, or `None` if its training diverges."
-        from lowlm.tagging.learner import tagger_learner
-        from lowlm.training.learner import Diverged
-
-        learn = tagger_learner(train, self.base, preset=self.settings, valid_pct=0)
-        rank = self.settings.fine_tuning.cpu_adapters if learn.dls.device.type == "cpu" else 0
-        try:
-            self.runner.log.curves.append(self.runner.fit(learn, learn.gradual_stages(), title, rank=rank))
-        except Diverged:
-            return None
-        self.runner.log.keep(*learn.notes)
-        return learn.scorer(depths)
-
-    def _with_network(self, scorers: dict[str, Any], train: TaggedTexts, title: str) -> dict[str, Scorer]:
-        "Return `scorers` with a fine-tuned network, if it learns."
-        merge = QUICK in scorers and self.settings.blend.merge
-        network = self._fine_tuned(train, title, _DEPTHS if merge else ())
-        release_memory()
-        every = max(1, sum(map(len, train.words)) // _SAMPLE_WORDS)
-        sample = Words(train.words[::every])
-        if network is None or len(set(network.scores(sample).argmax(1))) == 1:
-            self.runner.log.note(
-                "The fine-tuned network learned nothing, so the tagger does without it. Try another lr, or more epochs."
-            )
-            return scorers
-        moved = {QUICK: scorers[QUICK].moved_to(network.reader, sample)} if merge else {}
-        return {FINE_TUNED: network} | scorers | moved
-
-    def fit(self, chosen: Flags, title: str) -> Tagger:
-        "Return the tagger of the `chosen` sentences."
-        parts = self.settings.blend.parts
-        seed = self.settings.seed
-        train = self.data.take(chosen)
-        words = self.words.take(chosen)
-        targets = targets_of(train, train.tags)
-        scorers: dict[str, Scorer] = {NGRAMS: Spelling.fit(words, targets, seed=seed)}
-        if QUICK in parts:
-            scorers[QUICK] = States.fit(words, targets, self.frozen, seed=seed)
-        del words
-        if FINE_TUNED in parts:
-            scorers = self._with_network(scorers, train, title)
-        return blended(train, scorers, counts_ngrams=NGRAMS in parts or FINE_TUNED not in scorers)
-
 # %% ../../nbs/recipes/tagging.ipynb #eb368e61
 _CHOOSING_SHARE = 0.1
+_FIRST_FIT = "Fine-tuning"
+_REFIT = "Fine-tuning on every sentence"
 
 
 class _Plan(NamedTuple):
@@ -143,7 +64,7 @@ class _Plan(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    fitter: _Fitter
+    fitter: Fitter
     tagger: Tagger
     assessment: TagAssessment | None
     losses: Floats  # on the sentences for choosing
@@ -153,7 +74,7 @@ def _assessed(tagger: Tagger, roles: TagRoles, data: TaggedTexts, words: Words |
     return assess_tagger(replace(tagger, record={"data": roles.summaries}), data, words)
 
 
-def _try(fitter: _Fitter, plan: _Plan) -> _Candidate:
+def _try(fitter: Fitter, plan: _Plan) -> _Candidate:
     "Return the tagger of the last trial, and the answers of all."
     roles = plan.roles
     valid = roles.valid or roles.train.take(plan.choosing)
@@ -216,7 +137,7 @@ def _method(plan: _Plan) -> str:
     )
 
 # %% ../../nbs/recipes/tagging.ipynb #fbd282c6
-def _plan_time(fitters: Sequence[_Fitter], plan: _Plan, adaptation: "Adaptation | None") -> None:
+def _plan_time(fitters: Sequence[Fitter], plan: _Plan, adaptation: "Adaptation | None") -> None:
     "Give the budget the cost of reading and of each fine-tuning."
     from lowlm.models.untrained import untrained
     from lowlm.recipes.pretrain import adapting_cost, task_corpus
@@ -243,14 +164,14 @@ def _plan_time(fitters: Sequence[_Fitter], plan: _Plan, adaptation: "Adaptation 
     fitters[0].runner.budget.plan(cost, closing=speed.saving_seconds)
 
 
-def _fitters(settings: Settings, runner: Runner, data: TaggedTexts, adaptation: "Adaptation | None") -> list[_Fitter]:
+def _fitters(settings: Settings, runner: Runner, data: TaggedTexts, adaptation: "Adaptation | None") -> list[Fitter]:
     "Return the fitters to compare: one without the corpus, one with."
     if adaptation is None:
-        return [_Fitter(settings, runner, data, settings.base)]
-    adapted = _Fitter(settings, runner, data, adaptation.folder)
+        return [Fitter(settings, runner, data, settings.base)]
+    adapted = Fitter(settings, runner, data, adaptation.folder)
     if settings.scoring.keep_adapted == "always":
         return [adapted]
-    return [_Fitter(settings, runner, data, settings.base, ", without the corpus"), adapted]
+    return [Fitter(settings, runner, data, settings.base, ", without the corpus"), adapted]
 
 
 def _fit_and_report(roles: TagRoles, settings: Settings, runner: Runner, adaptation: "Adaptation | None") -> Tagger:

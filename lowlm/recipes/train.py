@@ -38,7 +38,7 @@ from ..storage.folders import PathLike
 from ..storage.manifest import read_seen
 from ..storage.messages import UserError, progress, say
 from ..storage.settings import Settings
-from ..tagging.texts import is_tagged
+from ..tagging.tasks import is_tagged
 
 if TYPE_CHECKING:
     from lowlm.recipes.pretrain import Adaptation
@@ -305,7 +305,7 @@ def train(
             files = as_files(labelled)
             check_unlabelled(files, valid=valid, test=test, corpus=corpus, label=label, group=group, names=names)
             return first_model(files[0], labels, resolved, workspace, Layout(**reading))
-        if is_tagged(as_files(labelled)[0], label=label, encoding=encoding):
+        if is_tagged(as_files(labelled)[0], **reading):
             return train_tagger(as_files(labelled), valid, test, sources, resolved, workspace, reading)
         runner = Runner.start(resolved, workspace)
         with workspace.writing(workspace.out) if workspace.out else nullcontext() as draft:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import regex
 from safetensors.numpy import load, save
 
-from ..data.labelled.reading import ORIGINAL, TRANSLATION_COLUMNS
+from ..data.labelled.own_files import ORIGINAL, TRANSLATION_COLUMNS
 from ..data.labelled.rows import LabelledTexts
 from ..data.labelled.writing import writer_for
 from ..data.text import passages, sentences, tidy
@@ -25,7 +25,7 @@ from ..models.hub import fetch_base
 from ..storage.checkpoint_folder import checkpoint_folder
 from ..storage.folders import PathLike, new_file
 from ..storage.messages import UserError, progress, say
-from ..tagging.texts import refuse_tagged
+from ..tagging.tasks import refuse_tagged
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -148,7 +148,7 @@ def translate(
     """
     if min(beams, batch_size) < 1:
         raise UserError(f"--beams and --batch-size must be at least 1, not {beams} and {batch_size}.")
-    refuse_tagged(labelled, "`translate`", reading.get("label"))
+    refuse_tagged(labelled, "`translate`", reading)
     data = LabelledTexts.read(labelled, **reading)
     path = None if out is None else Path(out).expanduser().resolve()
     write = path and writer_for(path)

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..copies import is_seen
 from .columns import ID_NAME
-from .reading import ORIGINAL
+from .own_files import ORIGINAL
 from .roles import learnable, reading_notes
 from .rows import LabelledTexts, label_names
 from .splits import shares_answers

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from .columns import Names, as_names, find_text_columns, has_column, named_columns, row_text
 from .inputs import frame_and_texts, records_as_frame, report_notes
-from .reading import PICKED_BY, is_guarded
+from .own_files import PICKED_BY, is_guarded
 from .tables import Table, open_table
 from .writing import unguard_formula
 from ..text import check_length
