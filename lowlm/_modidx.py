@@ -3487,6 +3487,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'lowlm/tagging/word_tables.py'),
                                            'lowlm.tagging.word_tables._has_entity_tags': ( 'tagging/word_tables.html#_has_entity_tags',
                                                                                            'lowlm/tagging/word_tables.py'),
+                                           'lowlm.tagging.word_tables._has_tag': ( 'tagging/word_tables.html#_has_tag',
+                                                                                   'lowlm/tagging/word_tables.py'),
                                            'lowlm.tagging.word_tables._has_words': ( 'tagging/word_tables.html#_has_words',
                                                                                      'lowlm/tagging/word_tables.py'),
                                            'lowlm.tagging.word_tables._is_running_text': ( 'tagging/word_tables.html#_is_running_text',

@@ -8,6 +8,7 @@ __all__ = ['WordTable', 'find_word_table']
 # %% ../../nbs/tagging/word_tables.ipynb #ab7e5e17
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -153,12 +154,19 @@ def _is_running_text(found: WordTable, top: list[Row], tagged: bool) -> bool:
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 
 
-def _open(source: Any, opening: dict[str, Any]) -> Table:
-    "Return the table in `source`. A first row that holds a tag is no header."
-    table = open_table(source, expect=_WORD_NAMES + _TAG_NAMES, **opening)
-    if opening.get("header") is None and any(name == OUTSIDE or PREFIXED.fullmatch(name) for name in table.columns):
-        return open_table(source, **opening | {"header": "none"})
-    return table
+def _has_tag(cells: Iterable[str]) -> bool:
+    return any(cell == OUTSIDE or PREFIXED.fullmatch(cell) for cell in cells)
+
+
+def _open(source: Any, opening: dict[str, Any]) -> Table | None:
+    "Return the table in `source`, if it can be told where its header is. A first row that holds a tag is none."
+    with suppress(UserError):
+        table = open_table(source, expect=_WORD_NAMES + _TAG_NAMES, **opening)
+        if not _has_tag(table.columns):
+            return table
+    table = open_table(source, **opening | {"header": opening.get("header") or "none"})
+    first = list(islice(table.rows, 1))
+    return replace(table, rows=chain(first, table.rows)) if any(_has_tag(cells) for _, cells in first) else None
 
 
 def find_word_table(
@@ -170,7 +178,8 @@ def find_word_table(
         return None
     encoding = opening.get("encoding", "utf-8")
     try:
-        table = _open(source, opening)
+        if not (table := _open(source, opening)):
+            return None
         top = list(islice(table.rows, TOP_ROWS))
         found = _layout(table, top, text, label)
     except UserError:  # the reader that takes over says what is wrong
