@@ -24,14 +24,14 @@ import uvicorn
 from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..storage.folders import shipped
 from ..storage.messages import UserError, say
@@ -81,11 +81,11 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 # %% ../../nbs/pages/server.ipynb #ba3effa9
-class _Guards(BaseHTTPMiddleware):
+class _Guards:
     "Refuses the requests that do not come from the server's own user, and gives every answer the policy."
 
     def __init__(self, app: ASGIApp, *, prefix: str, local: bool, max_bytes: int) -> None:
-        super().__init__(app)
+        self.app = app
         self.prefix = prefix.encode()
         self.local = local  # the browser is on this machine, with no proxy between
         self.max_bytes = max_bytes
@@ -109,13 +109,23 @@ class _Guards(BaseHTTPMiddleware):
             return _refusal(413, f"The request is larger than {self.max_bytes:,} bytes. Send less at a time.")
         return None
 
-    async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        response = self._refuse(request) or await call_next(request)
-        if response.status_code == 413 and int(request.headers.get("content-length", 0)) > self.max_bytes:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Starlette's BaseHTTPMiddleware would be shorter, but costs a small model as much time as its answer does.
+        if scope["type"] == "lifespan":
+            await self.app(scope, receive, send)
+            return
+        request = Request(scope, receive)
+
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = self._refuse(request)
+        if refusal and refusal.status_code == 413:
             async for _ in request.stream():  # a client that is still sending would see a broken pipe, and not why
                 pass
-        response.headers.update(_HEADERS)
-        return response
+        await (refusal or self.app)(scope, receive, send_with_policy)
 
 # %% ../../nbs/pages/server.ipynb #3bcf7fe5
 def _application(page: str | None, routes: Sequence[BaseRoute], prefix: str, local: bool, max_bytes: int) -> Starlette:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..data.corpus.corpus import Corpus, built_corpus
 from ..data.corpus.sources import Source
-from ..data.labelled.labels import label_key
+from ..data.labelled.labels import label_key, spellings
 from ..data.labelled.roles import for_scoring, new_to
 from ..data.labelled.rows import LabelledTexts
 from ..data.text import Flags
@@ -76,15 +76,16 @@ _MOST_VALUES = 200  # more is a column of ids
 
 
 def _values(rows: LabelledTexts, by: str) -> list[str]:
-    "Return each row's cell in the column `by`."
+    "Return each row's cell in the column `by`. Spellings that differ only in case or form are one value."
     if by not in rows.cells:
         raise UserError(f"These rows were read without their column {by!r}. Pass the file or the table itself.")
-    if (count := len(set(rows.cells[by]))) > _MOST_VALUES:
+    usual = spellings(rows.cells[by])
+    if (count := len(set(usual.values()))) > _MOST_VALUES:
         raise UserError(
             f"{rows.name}: {by!r} has {count:,} values, over the limit of {_MOST_VALUES}. "
             "Give --by a column such as the language or the source."
         )
-    return rows.cells[by]
+    return [usual[cell] for cell in rows.cells[by]]
 
 # %% ../../nbs/recipes/evaluate.ipynb #59861807
 def evaluate_classifier(

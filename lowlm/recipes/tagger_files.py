@@ -186,7 +186,9 @@ def evaluate_tagger(
     data = TaggedTexts.read(tagged, **tagged_reading(reading))
     tagger = as_tagger(model)
     other = None if against is None else as_tagger(against)
-    notes: list[str] = []
+    notes = []
+    if not len(tagger.seen):
+        notes.append("This copy of the tagger has no fingerprints, so texts that it was trained on cannot be left out.")
     seen = np.concatenate([tagger.seen, (other or tagger).seen])
     data = for_scoring(data, tagger.labels, tagger.scheme, seen, notes)
     assessment = assess_tagger(tagger, data)

@@ -51,9 +51,8 @@ def holds_tags(source: Any, text: Names, label: Names, opening: dict[str, Any]) 
             return True
         if isinstance(source, Path | list | tuple) or hasattr(source, "itertuples") or hasattr(source, "features"):
             label = _one(label, "--label")
-            return holds_spans(source, label, **opening) or bool(
-                find_word_table(source, _one(text, "--text"), label, opening)
-            )
+            words = find_word_table(source, _one(text, "--text"), label, opening) if len(as_names(text)) < 2 else None
+            return bool(words) or holds_spans(source, label, **opening)
     return False
 
 # %% ../../nbs/tagging/formats.ipynb #b4abf324
