@@ -19,8 +19,8 @@ function Table(table)
     for column, cell in ipairs(row.cells) do
       local name = header.cells[column] and pandoc.utils.stringify(header.cells[column].contents) or ""
       local first = cell.contents[1]
-      if column > 1 and name ~= "" and first and first.t == "Plain" then
-        first.content:insert(1, pandoc.Span(name .. ": ", { class = "column-name" }))
+      if column > 1 and #row.cells > 2 and name ~= "" and first and first.t == "Plain" then
+        first.content:insert(1, pandoc.Span(name .. ": ", { class = "row-field" }))
       end
     end
   end
