@@ -18,7 +18,7 @@ from ..data.text import Floats, tidy
 from .calibration import Calibration
 from .linear import Linear
 from .ngrams import TfIdf, count_ngrams
-from .quick import ridge
+from .quick import likeness, ridge
 from ..storage.messages import UserError
 
 if TYPE_CHECKING:
@@ -120,10 +120,7 @@ def _by_meaning(space: Space, pool: Features, described: Descriptions) -> Floats
     "Return weights for the embeddings of the `pool`, of shape [width, labels], in which each depth counts alike."
     names = np.stack([_embedded(space.encoder, phrases).mean(0) for phrases in described.values()])  # [labels, width]
     names -= names.mean(0) if len(names) > 1 else space.mean
-    weights = (names / space.scale).T
-    for depth in np.split(np.arange(len(weights)), len(space.encoder.depths) if space.encoder else 1):
-        weights[depth] /= (pool.dense[:, depth] @ weights[depth]).std(0) + _TINY
-    return np.asarray(weights / ((pool.dense @ weights).std(0) + _TINY))
+    return likeness(pool.dense, names / space.scale, len(space.encoder.depths) if space.encoder else 1)
 
 
 def first_guess(space: Space, pool: Features, described: Descriptions) -> Floats:
