@@ -69,13 +69,13 @@ _LEAST_RATIO = 2  # added to every ratio; with less, topics from a hundred rows 
 
 def ngram_variances(ngrams: Any, targets: Flags, known: Flags) -> Floats:
     "Return the prior variance of each n-gram's weight for each label. The mean row keeps its length."
+    squares = ngrams.power(2).sum(0)  # [n-grams]
     present = ngrams.sign().T
     with_label = present @ targets.astype(np.float32)  # [n-grams, labels]
     without = present @ (known & ~targets).astype(np.float32)
     share = (with_label.sum(0) + 1) / (with_label.sum(0) + without.sum(0) + 2)
     ratios = np.log((with_label / share + _SMOOTHING) / (without / (1 - share) + _SMOOTHING))
     variances = (_LEAST_RATIO + np.abs(ratios)) ** 2
-    squares = ngrams.power(2).sum(0)  # [n-grams]
     return np.asarray(variances * squares.sum() / (squares @ variances), np.float32)
 
 # %% ../../nbs/predictors/quick.ipynb #df2b05ab
