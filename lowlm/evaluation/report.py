@@ -152,8 +152,9 @@ _BODY = """
 The small figures are 95% intervals: the score on many more texts of the same kind would probably lie in that range.
 The <b>n-gram baseline</b> only counts words and letters, and the <b>commonest answer</b> of the training rows
 ignores the text. Copies of a text count once.</p>
-{% if model.parts | length > 1 %}<p class="quiet">The other rows are parts that were tried, each by itself.
-The model is made of: {{ made_of }}. {% if has_base %}{{ base_terms }}{% endif %}</p>{% endif %}
+{% if model.parts | length > 1 %}<p class="quiet">The model is made of: {{ made_of }}.
+A part that was tried has a row of its own, unless it is the whole model.
+{% if has_base %}{{ base_terms }}{% endif %}</p>{% endif %}
 <h2>Label by label</h2>
 <div class="wide"><table><thead><tr><th>Label</th><th>Texts</th><th>Precision</th><th>Recall</th>
 <th>F1</th></tr></thead>
