@@ -144,3 +144,11 @@ def test_two_models_are_paired_on_rows_that_neither_has_seen(cli, tmp_path):
     assert lowlm.evaluate(poor, reviews, against=poor)["against"]["p"] == 1
     with pytest.raises(UserError, match="the same task"):
         lowlm.evaluate(poor, reviews, against=lowlm.train(make_symptoms(), preset="ngrams"))
+
+
+def test_spellings_of_one_value_are_scored_together():
+    reviews = make_reviews(160)
+    model = lowlm.train(reviews[:120], preset="ngrams")
+    rows = reviews[120:].assign(source=["wéb"] * 20 + ["we\u0301b"] * 5 + ["Wéb"] * 5 + ["radio"] * 10)
+    found = lowlm.evaluate(model, rows, by="source")["by"]["values"]
+    assert {value: each["rows"] for value, each in found.items()} == {"radio": 10, "wéb": 30}

@@ -38,6 +38,8 @@ def _growing(codes: Keys, places: Places, hashes: Keys) -> Iterator[tuple[int, P
     for length in range(1, LONGEST_PIECE + 1):
         letters = codes[places + length - 1]
         goes_on = np.flatnonzero(letters != _SPACE)
+        if not len(goes_on):
+            return
         places = places[goes_on]
         hashes = (hashes + letters)[goes_on] * _BASE
         yield length, places, hashes
