@@ -19,7 +19,7 @@ from lowlm.predictors.decisions import blend_weights, choose_thresholds, collaps
 from lowlm.predictors.ensembles import ensemble_of
 from lowlm.predictors.linear import fit_linear
 from lowlm.predictors.network import choose_mix
-from lowlm.predictors.quick import fit_quick, ridge
+from lowlm.predictors.quick import fit_quick, ngram_variances, ridge
 from lowlm.recipes import fine_tuning
 from lowlm.recipes.budget import Budget
 from lowlm.recipes.fine_tuning import FIRST_FIT, REFIT
@@ -88,6 +88,25 @@ def test_ridge_with_unknown_answers_is_ridge_without_their_rows():
     for label, rows in enumerate(known.T):
         theirs = Ridge(0.4, fit_intercept=False).fit(np.c_[features, np.ones(60)][rows], answers[rows, label])
         assert np.allclose(ours[:, label], theirs.coef_, atol=0.01)
+
+
+def test_ridge_with_variances_is_ridge_on_each_labels_scaled_ngrams():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(60, 9)) / 3
+    answers = rng.normal(size=(60, 2))
+    variances = rng.uniform(0.1, 3, (5, 2))
+    ours = ridge(sparse.csr_array(features[:, :5]), features[:, 5:], answers, np.ones(60), 4, variances=variances)
+    for label, scales in enumerate(np.r_[variances**0.5, np.ones((5, 2))].T):
+        theirs = Ridge(4, fit_intercept=False).fit(np.c_[features, np.ones(60)] * scales, answers[:, label])
+        assert np.allclose(ours[:, label], theirs.coef_ * scales, atol=0.01)
+
+
+def test_ngram_variances_ignore_blank_cells_and_allow_a_label_without_rows():
+    ngrams = sparse.csr_array(np.array([[1, 0], [0, 1], [1, 0], [1, 0]], np.float32))
+    targets = np.array([[1, 0], [0, 0], [0, 0], [0, 0]], bool)
+    known = np.array([[1, 1], [1, 1], [0, 1], [0, 1]], bool)
+    variances = ngram_variances(ngrams, targets, known)
+    assert np.allclose(variances[:, 0], 1) and np.isfinite(variances).all()
 
 
 def logits(probabilities):
