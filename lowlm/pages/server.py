@@ -110,7 +110,7 @@ class _Guards:
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Starlette's BaseHTTPMiddleware would be shorter, but costs a small model as much time as its answer does.
+        # Starlette's BaseHTTPMiddleware would be shorter, but adds about a millisecond to each request.
         if scope["type"] == "lifespan":
             await self.app(scope, receive, send)
             return
