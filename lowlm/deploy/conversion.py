@@ -186,7 +186,7 @@ def _int8_graph(backbone: Backbone, read: Reader, sample: Sequence[str]) -> byte
             smooth(backbone.network, lambda: list(map(read, chunks)))
             whole = _shorten_table(backbone)
             graph = _trace(backbone, read)
-    except UserError, MemoryError:
+    except (UserError, MemoryError):
         raise
     except Exception as error:  # the exporter and the runtime each have errors of their own
         reason = str(error).strip().partition("\n")[0][:200]

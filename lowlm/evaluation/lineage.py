@@ -111,7 +111,7 @@ def _stated_licence(folder: Path | None) -> str | None:
         return None
     try:
         metadata = metadata_load(folder / "README.md") or {}
-    except OSError, ValueError, YAMLError:
+    except (OSError, ValueError, YAMLError):
         return None
     stated = metadata.get("license_name") or metadata.get("license")
     if isinstance(stated, list):

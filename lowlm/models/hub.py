@@ -56,7 +56,7 @@ def _missing_weights(folder: Path) -> str | None:
         return None
     try:
         shards = sorted(set(json.loads(entry.read_bytes())["weight_map"].values()))
-    except ValueError, KeyError, TypeError, AttributeError:
+    except (ValueError, KeyError, TypeError, AttributeError):
         return f"whole {entry.name}"
     return next((shard for shard in shards if not (folder / shard).is_file()), None)
 

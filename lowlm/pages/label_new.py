@@ -34,7 +34,7 @@ def _spans(task: Task, sheet: Sheet, place: int) -> Answer | None:
         if spans is None:
             return None
         return task.checked([(start, end, task.spelled(name)) for start, end, name in spans], sheet.texts[place])
-    except TypeError, ValueError:
+    except (TypeError, ValueError):
         raise UserError(
             f"{sheet.name}, row {sheet.numbers[place]}: {quoted([cell])} are not spans of that text. "
             "Mend them, or choose another --out."

@@ -196,7 +196,7 @@ def check_contained(folder: Path) -> None:
     for file in _entries(folder):
         try:
             problem = _leads_out(file, folder.resolve())
-        except ValueError, KeyError, TypeError, AttributeError, OSError, RecursionError:
+        except (ValueError, KeyError, TypeError, AttributeError, OSError, RecursionError):
             problem = "is damaged"
         if problem:
             raise UserError(f"The model folder {folder} is refused: {file.name} {problem}. Get a fresh, whole copy.")

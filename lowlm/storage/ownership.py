@@ -59,7 +59,7 @@ def _json_object(file: Path) -> dict[str, Any]:
     "Return the JSON object in `file`, or an empty one if it holds none."
     try:
         return dict(json.loads(file.read_bytes()))
-    except OSError, ValueError, TypeError:
+    except (OSError, ValueError, TypeError):
         return {}
 
 

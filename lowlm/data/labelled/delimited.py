@@ -48,7 +48,7 @@ def _strict(lines: list[str], delimiter: str) -> list[str] | None:
     "Return the cells of `lines` if they are exactly one well-formed record."
     try:
         [cells] = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
-    except csv.Error, ValueError:
+    except (csv.Error, ValueError):
         return None
     return cells
 
