@@ -3243,6 +3243,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'lowlm/tagging/records.py'),
                                        'lowlm.tagging.records._Reader.from_tokens': ( 'tagging/records.html#_reader.from_tokens',
                                                                                       'lowlm/tagging/records.py'),
+                                       'lowlm.tagging.records._as_annotated': ( 'tagging/records.html#_as_annotated',
+                                                                                'lowlm/tagging/records.py'),
                                        'lowlm.tagging.records._columns': ('tagging/records.html#_columns', 'lowlm/tagging/records.py'),
                                        'lowlm.tagging.records._cut_at': ('tagging/records.html#_cut_at', 'lowlm/tagging/records.py'),
                                        'lowlm.tagging.records._flat': ('tagging/records.html#_flat', 'lowlm/tagging/records.py'),

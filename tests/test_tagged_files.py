@@ -207,6 +207,22 @@ def test_decomposed_text_is_cut_in_the_same_places():
     assert [unicodedata.normalize("NFC", text[a:b]) for a, b in splitter.words(text)] == ["Ọ̀ṣun", "né"]
 
 
+@pytest.mark.parametrize("annotated", ["NFC", "NFD"])
+def test_spans_stay_on_their_words_when_a_text_is_saved_decomposed(annotated):
+    text, name = (unicodedata.normalize(annotated, each) for each in ("Dhèwèké ketemu André ing Solo", "André"))
+    start = text.index(name)
+    data = TaggedTexts.read(
+        [{"text": unicodedata.normalize("NFD", text), "label": [[start, start + len(name), "PER"]]}]
+    )
+    assert data.entities == [[(2, 3, "PER")]] and len(data.words[0]) == 5
+
+
+def test_a_blank_row_inside_a_numbered_sentence_is_a_slip(tmp_path):
+    content = "sentence,word,tag\n1,Siti,B-PER\n,,\n1,Aminah,I-PER\n1,teka,O\n,,\n2,Udan,O\n2,deres,O\n"
+    data = TaggedTexts.read(write(tmp_path, "a.csv", content))
+    assert data.words == [["Siti", "Aminah", "teka"], ["Udan", "deres"]]
+
+
 @pytest.mark.parametrize("table", [WORD_ROWS, pd.DataFrame({"text": TEXTS, "label": list(map(json.dumps, SPANS))})])
 def test_a_workbook_is_read_at_its_sheet(cli, tmp_path, table):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:

@@ -8,6 +8,7 @@ __all__ = ['RECORD_ENDINGS', 'TOKEN_NAMES', 'list_in', 'holds_spans', 'read_reco
 # %% ../../nbs/tagging/records.ipynb #d3c4e22d
 import ast
 import json
+import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -144,6 +145,20 @@ def holds_spans(source: Any, label: str | None = None, **opening: Any) -> bool:
     return bool(found) and not any(record.get(column) not in (None, "", []) for record in top for column in rivals)
 
 # %% ../../nbs/tagging/records.ipynb #72bffcdf
+def _as_annotated(text: str, items: Sequence[Any]) -> str:
+    "Return `text`, with its marks composed if the spans in `items` then have more of their ends at those of words."
+    composed = unicodedata.normalize("NFC", text)
+    if composed == text:
+        return text
+    spans = list(filter(None, map(_span, items)))
+
+    def fit(form: str) -> int:
+        starts, ends = map(set, zip(*Splitter().words(form)))
+        return sum((start in starts) + (end in ends) for start, end, *_ in spans)
+
+    return max(text, composed, key=fit)
+
+
 def _offsets(text: str, item: Any, where: str) -> Entity:
     "Return the span in `item` as characters of `text`, without spaces at its ends."
     if not (span := _span(item)):
@@ -213,7 +228,11 @@ class _Reader:
             self.odd[_UNLABELLED].append(number)
             return []
         check_length(text, where)
-        given = {_offsets(text, item, where) for item in (items if isinstance(items, list) else [items])}
+        items = items if isinstance(items, list) else [items]
+        if (annotated := _as_annotated(text, items)) != text:
+            text = annotated
+            places = Splitter().words(text)
+        given = {_offsets(text, item, where) for item in items}
         spans = _without_overlaps(given)
         cut = _cut_at(places, {edge for start, end, _ in spans for edge in (start, end)})
         for what, holds in {

@@ -23,17 +23,23 @@ from .conll import ConllFile, Sentence, are_entity_tags, is_conll
 from .schemes import OUTSIDE, PREFIXED
 
 # %% ../../nbs/tagging/word_tables.ipynb #ce99c509
-def _runs(rows: Iterable[Row], column: int | None) -> Iterator[list[Row]]:
+_SENTENCE_NAME = re.compile(r"sent(ence)?[\W_]*(id|idx|index|no|num|number)?\W*", re.IGNORECASE)
+
+
+def _runs(rows: Iterable[Row], headings: Sequence[str], column: int | None) -> Iterator[list[Row]]:
     "Yield the `rows` of each sentence. `column` is that of the sentences, if there is one."
+    names_sentences = column is not None and _SENTENCE_NAME.fullmatch(headings[column])
     run: list[Row] = []
     current = ""
     for number, cells in rows:
-        name = current if column is None else cells[column].strip() or current
-        if run and (name != current or number > run[-1][0] + 1):  # the reader skips blank rows
+        name = "" if column is None else cells[column].strip()
+        follows_blank = bool(run) and number > run[-1][0] + 1  # the reader skips blank rows
+        is_renamed = name not in ("", current)
+        if run and (is_renamed or (follows_blank and not (name and names_sentences))):
             yield run
             run = []
         run.append((number, cells))
-        current = name
+        current = name or current
     if run:
         yield run
 
@@ -54,7 +60,7 @@ class WordTable:
 
     def runs(self) -> Iterator[list[Row]]:
         "Yield the rows of each sentence."
-        return _runs(self.table.rows, self.sentence)
+        return _runs(self.table.rows, self.table.columns, self.sentence)
 
     def _tagged_words(self, run: list[Row]) -> list[tuple[int, str, str]]:
         "Return the number, the word and the tag of each row of `run` that has a word."
@@ -88,7 +94,6 @@ class WordTable:
 # %% ../../nbs/tagging/word_tables.ipynb #b7388263
 _WORD_NAMES = ("word", "words", "token", "tokens", "form")
 _TAG_NAMES = ("tag", "tags", "upos", "pos", "xpos")
-_SENTENCE_NAME = re.compile(r"sent(ence)?[\W_]*(id|idx|index|no|num|number)?\W*", re.IGNORECASE)
 _MOSTLY = 0.9  # of a column's cells: the rest may be slips
 
 
@@ -141,7 +146,7 @@ def _is_running_text(found: WordTable, top: list[Row], tagged: bool) -> bool:
     tag = found.tag
     if tag is not None and _has_entity_tags([cells[tag].strip() for _, cells in top]):
         return True
-    runs = list(_runs(top, found.sentence))
+    runs = list(_runs(top, found.table.columns, found.sentence))
     if len(runs) < 2 or len(top) < _FEWEST_WORDS * len(runs):
         return False
     if not tagged:
