@@ -58,9 +58,10 @@ class Fitter:
         "Return the base fine-tuned on `train`, or `None` if its training diverges."
         from lowlm.tagging.learner import tagger_learner
         from lowlm.training.learner import Diverged
+        from lowlm.training.presets import adapter_rank
 
         learn = tagger_learner(train, self.base, preset=self.settings, valid_pct=0)
-        rank = self.settings.fine_tuning.cpu_adapters if learn.dls.device.type == "cpu" else 0
+        rank = adapter_rank(self.settings, learn.model.backbone)
         try:
             self.runner.log.curves.append(self.runner.fit(learn, learn.gradual_stages(), title, rank=rank))
         except Diverged:

@@ -142,6 +142,7 @@ def _plan_time(fitters: Sequence[Fitter], plan: _Plan, adaptation: "Adaptation |
     from lowlm.models.untrained import untrained
     from lowlm.recipes.pretrain import adapting_cost, task_corpus
     from lowlm.tagging.learner import tagger_epochs
+    from lowlm.training.presets import adapter_rank
 
     settings = fitters[0].settings
     train = plan.roles.train
@@ -156,7 +157,7 @@ def _plan_time(fitters: Sequence[Fitter], plan: _Plan, adaptation: "Adaptation |
     first = int(plan.trials[0][0].sum()) if plan.trials else len(train)
     sizes = {_FIRST_FIT + fitter.suffix: first for fitter in fitters} | ({_REFIT: len(train)} if plan.refits else {})
     cost = Cost(len(fitters) * speed.reading(tokens * sentences))
-    adapters = speed.on_cpu and bool(settings.fine_tuning.cpu_adapters)
+    adapters = bool(adapter_rank(settings, backbone))
     for title, size in sizes.items() if FINE_TUNED in settings.blend.parts else ():
         cost.fits[title] = speed.training(tokens * size * tagger_epochs(settings, size), adapters=adapters)
     if adaptation and not adaptation.done:
