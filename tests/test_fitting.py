@@ -195,6 +195,15 @@ def collapse_in(monkeypatch, titles):
     return networks
 
 
+def test_a_comparison_keeps_its_table_when_no_member_of_the_ensemble_learns(bases, monkeypatch, tmp_path, capsys):
+    collapse_in(monkeypatch, [FIRST_FIT, f"{FIRST_FIT}, second try"])
+    models = {family: {"base": bases(family), "parts": "fine-tuned", "epochs": 1} for family in ("bert", "gpt2")}
+    table = lowlm.compare(make_reviews(), models, baselines=False, save_ensemble=True, out=tmp_path / "out")
+    assert sum("collapsed" in note for note in table.attrs["notes"]) == 2
+    assert (tmp_path / "out/results.csv").exists() and not (tmp_path / "out/ensemble").exists()
+    assert "because they collapsed: 2" in capsys.readouterr().err
+
+
 def test_a_second_try_gets_as_large_a_share_of_the_time_as_the_first(bases, monkeypatch):
     allot, minutes = Budget.allot, {}
     monkeypatch.setattr(Budget, "left", lambda budget: 600)  # a clock that stands still

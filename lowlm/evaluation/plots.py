@@ -40,7 +40,8 @@ def _draw_times(axes: Any, seconds: "pd.Series[float]") -> None:
     "Draw each model's time as a bar, with room for its number."
     bars = axes.barh(np.arange(len(seconds)), seconds, 0.55, color="#b8c0cc")
     axes.bar_label(bars, fmt="{:,.1f}", padding=3)
-    axes.set(title="Seconds for 1,000 requests", xticks=[], xlim=(0, 1.25 * seconds.max()))
+    axes.set(title="Seconds for 1,000 requests", xticks=[])
+    axes.margins(x=0.25)
     axes.tick_params(left=False)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 

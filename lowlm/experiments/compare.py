@@ -82,7 +82,11 @@ def _ensemble_runs(members: Sequence[Runs]) -> Runs:
 def _save_ensemble(members: Sequence[Runs], test: LabelledTexts, out: Path) -> None:
     "Save the ensemble of the models that the `members` kept from their first seed and fold."
     firsts = [runs[0][0] for runs in members]
-    ensemble([cell["folder"] for cell in firsts if not cell["collapsed"]], test=test, out=out)
+    folders = [cell["folder"] for cell in firsts if not cell["collapsed"]]
+    if len(folders) < len(firsts):
+        say(f"Note: Models left out of the saved ensemble because they collapsed: {len(firsts) - len(folders)}.")
+    if folders:
+        ensemble(folders, test=test, out=out)
 
 # %% ../../nbs/experiments/compare.ipynb #c5e4f7ec
 def _baselines(chosen: dict[str, Settings]) -> dict[str, Settings]:
