@@ -1,8 +1,7 @@
-"""What pretraining buys ULMFiT, what a teacher buys a student, and what Fourier blocks cost.
+"""What pretraining buys ULMFiT, and what a teacher buys a student.
 
 python benchmarks/backends.py ulmfit DATA/raw/javanese.txt.xz DATA/tweets/javanese
 python benchmarks/backends.py distil DATA/raw/russian.txt.xz
-python benchmarks/backends.py fnet DATA/raw/{ukrainian.jsonl,russian.txt,javanese.txt}.xz
 """
 
 import argparse
@@ -17,7 +16,7 @@ from lowlm.models.encoder import Encoder
 
 def ulmfit(args, home):
     """The same recipe on a labelled set, with and without the corpus. The language model is trained once."""
-    files = [args.others[0] / f"{name}.csv" for name in ("train", "valid", "test")]
+    files = [args.labelled / f"{name}.csv" for name in ("train", "valid", "test")]
     corpus = lowlm.Corpus.read(args.corpus, exclude=files)
     options = {"preset": "ulmfit", "size": args.size}
     print(lowlm.pretrain(corpus, out=home / "lm", cpu_tokens=args.tokens or 4_000_000, **options)["scores"])
@@ -58,33 +57,16 @@ def distil(args, home):
     print(f"300 sentences: teacher {slow:.2f} s, student {fast:.2f} s, {slow / fast:.2f} times as fast")
 
 
-def fnet(args, home):
-    """The FNet paper's table, at one size and number of steps."""
-    corpus, hybrid = lowlm.Corpus.read(args.corpus, *args.others[:1], shares=(90, 5, 5)), {"preset": "fnet-hybrid"}
-    recipes = {
-        "FNet-Hybrid": hybrid,
-        "BERT": hybrid | {"base": "new:bert"},
-        "DistilBERT": hybrid | {"base": "BERT", "distil": True, "layers": "auto"},
-        "FNet": hybrid | {"attention_blocks": 0},
-        "FNet-Hybrid, more languages": hybrid | {"corpus": lowlm.Corpus.read(corpus, *args.others[1:])},
-    }
-    table = lowlm.compare(
-        corpus=corpus, models=recipes, size=args.size, cpu_tokens=args.tokens or 4_000_000, out=args.out
-    )
-    print(table.round(3).T.to_string())
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=["ulmfit", "distil", "fnet"])
+    parser.add_argument("job", choices=["ulmfit", "distil"])
     parser.add_argument("corpus")
-    parser.add_argument("others", nargs="*", type=Path, help="a labelled set's folder, or the other languages")
-    parser.add_argument("--out", help="a folder for the FNet table and its models")
+    parser.add_argument("labelled", nargs="?", type=Path, help="a labelled set's folder, for ulmfit")
     parser.add_argument("--size", default="tiny", help="of a network from scratch")
     parser.add_argument("--tokens", type=int, help="to train on, on a CPU")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
-        {"ulmfit": ulmfit, "distil": distil, "fnet": fnet}[args.job](args, Path(home))
+        {"ulmfit": ulmfit, "distil": distil}[args.job](args, Path(home))
 
 
 if __name__ == "__main__":
